@@ -1,0 +1,1 @@
+"""Ready presets: `--config NAME` reads NAME.toml from here."""

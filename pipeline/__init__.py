@@ -1,0 +1,1 @@
+"""Text in, sound out. Knows no model and no vendor."""

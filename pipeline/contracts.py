@@ -1,0 +1,170 @@
+"""What the three kinds of backend promise, and the values that pass between them.
+
+A backend that holds a resource is also an async context manager. The agent enters it once,
+before the first turn, and that is where it loads its model or opens its connection.
+Times are seconds on `anyio.current_time()`.
+"""
+
+from collections.abc import AsyncIterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples: TypeAlias = NDArray[np.float32]
+"""Mono audio between -1 and 1."""
+
+Message: TypeAlias = dict[str, Any]
+"""A chat message in OpenAI's shape: `{"role": "user", "content": "Hi!"}`."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's request to run a tool. `arguments` is JSON text, as the model wrote it."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class LanguageModel(Protocol):
+    """Answers a conversation with a stream of text and tool calls. An async generator function is one."""
+
+    def __call__(self, messages: list[Message], /) -> AsyncIterable[str | ToolCall]: ...
+
+
+@runtime_checkable
+class Prepares(Protocol):
+    """A language model that can use the time between turns."""
+
+    async def prepare(self, messages: list[Message], /) -> None:
+        """Get ready for a request that begins with `messages`. The next turn cancels this."""
+
+
+Boundary: TypeAlias = Literal["word", "clause", "sentence"]
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """One spoken word, and the part of the written reply that it stands for.
+
+    The words of one written form share its offsets: "$3" gives "three" and "dollars".
+    """
+
+    text: str
+    """Has no spaces. Ends in the mark that shapes its tune, if any: "dollars,"."""
+    start: int
+    end: int
+    boundary: Boundary = "word"
+    """The break that follows it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Phrase:
+    """Words to append to what the voice is saying."""
+
+    words: tuple[Word, ...]
+    final: bool = True
+    """False while the sentence is open: the next phrase carries it on."""
+    ahead: str = ""
+    """What seems to come next in an open sentence. It may be unfinished or wrong, and is never played."""
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.text for word in self.words)
+
+
+@dataclass(frozen=True, slots=True)
+class WordTime:
+    """When a word sounds, in seconds of the reply's audio."""
+
+    word: Word
+    start: float
+    end: float
+
+
+class Speech(Protocol):
+    """Where a voice puts one reply."""
+
+    @property
+    def duration(self) -> float:
+        """Seconds of audio handed over so far."""
+
+    @property
+    def deadline(self) -> float:
+        """When the listener runs out of audio. Infinite if nothing plays until the phrase is whole."""
+
+    async def play(self, samples: Samples) -> None:
+        """Hand over the next audio. Waits while the listener has plenty."""
+
+    def place(self, words: Sequence[WordTime]) -> None:
+        """Say when words sound, in order, before or after their audio. A word never placed counts as unheard."""
+
+
+Accepts: TypeAlias = Literal["open_sentences", "phrases", "sentences"]
+
+
+class Voice(Protocol):
+    """Turns phrases into audio. Its attributes are read once it has been entered."""
+
+    @property
+    def sample_rate(self) -> int: ...
+
+    @property
+    def language(self) -> str:
+        """A code such as "en" or "de-AT", which chooses the spoken forms."""
+
+    @property
+    def accepts(self) -> Accepts:
+        """The smallest unit that it can say naturally."""
+
+    async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
+        """Say one reply. Ask for each phrase as late as possible: it is cut when it is asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Onset:
+    """How a reply's first audible 5 ms reached the listener."""
+
+    queued_at: float
+    """When the unbroken stretch of audio that holds it was handed to the sink."""
+    silence: float
+    """Seconds of that stretch that come before it."""
+    heard_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """What the listener has had of the current reply, in seconds."""
+
+    played: float = 0.0
+    queued: float = 0.0
+    """How long the sink can go on without more audio."""
+    stalled: float = 0.0
+    onset: Onset | None = None
+    estimated: bool = False
+    """True if a later position may correct this one, as with a listener across a network."""
+
+
+class Sink(Protocol):
+    """Plays one reply at a time, and is the only authority on what was heard."""
+
+    def begin(self, sample_rate: int) -> None:
+        """Start a new reply. Nothing of an earlier one plays after this."""
+
+    async def write(self, samples: Samples) -> None:
+        """Queue audio. Waits while plenty is queued."""
+
+    async def drain(self) -> None:
+        """End the reply, and return once its last sample has been played."""
+
+    def pause(self) -> None:
+        """Fade out and keep the rest. Before the first sound, this holds the reply back."""
+
+    def resume(self) -> None: ...
+
+    async def clear(self) -> None:
+        """Fade out, drop the rest of the reply, and return once it is silent."""
+
+    def position(self) -> Position: ...

@@ -1,0 +1,1 @@
+"""Runs local models: ONNX Runtime sessions, the queue for the cores, and the model cache."""

@@ -1,0 +1,37 @@
+"""Finds a user's own backend, by `module:attribute` or by the name of an entry point."""
+
+import importlib
+import sys
+from functools import reduce
+from pathlib import Path
+
+from firstword.pipeline.errors import FirstwordError, describe
+
+
+def installed(group: str) -> list[str]:
+    from importlib.metadata import entry_points
+
+    return sorted(entry_points(group=group).names)
+
+
+def find(spec: str, group: str) -> object | None:
+    """The backend that `spec` names, or None if it names no plug-in. A class is called with no arguments."""
+    from importlib.metadata import entry_points
+
+    module, _, attribute = spec.partition(":")
+    try:
+        if points := entry_points(group=group, name=spec):
+            found = next(iter(points)).load()
+        elif all(part.isidentifier() for part in [*module.split("."), *attribute.split(".")]):
+            # A console script's path lacks the working folder. It goes last, so that it hides no library.
+            if (here := str(Path.cwd())) not in sys.path:
+                sys.path.append(here)
+            found = reduce(getattr, attribute.split("."), importlib.import_module(module))
+        else:
+            return None
+        backend: object = found() if isinstance(found, type) else found
+    except Exception as error:  # the user's module may raise anything
+        if isinstance(error, ModuleNotFoundError) and error.name == module.partition(".")[0]:
+            return None
+        raise FirstwordError(f"cannot load {spec} ({describe(error)}); check that name and its module") from error
+    return backend

@@ -1,0 +1,64 @@
+"""Records when each stage of a turn was at work."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+MOST_SPANS = 2_000  # reading a book aloud must not grow without end
+
+
+class Span(NamedTuple):
+    """A stage at work, in milliseconds from the start of its turn."""
+
+    name: str
+    start_ms: float
+    end_ms: float
+
+
+class Marks:
+    """The spans of one turn."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.clock = clock
+        self.started = clock()
+        self.spans: list[Span] = []
+
+    def ms(self, time: float) -> float:
+        """A time on the clock, as milliseconds into the turn."""
+        return (time - self.started) * 1000
+
+    def add(self, name: str, start: float, end: float) -> None:
+        if len(self.spans) < MOST_SPANS:
+            self.spans.append(Span(name, self.ms(start), self.ms(end)))
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = self.clock()
+        try:
+            yield
+        finally:
+            self.add(name, start, self.clock())
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Make `stage()` record here, in this task and in those that it starts."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Marks | None] = ContextVar("marks", default=None)
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Show the time inside as the wait `name` of the current turn. Outside a turn it does nothing."""
+    marks = _current.get()
+    if marks is None:
+        yield
+    else:
+        with marks.stage(name):
+            yield
