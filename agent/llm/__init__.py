@@ -1,0 +1,9 @@
+"""Language models: an embedded one, any OpenAI-compatible server, a paced one for measuring, or a user's own.
+
+This package imports quickly. Each backend imports its libraries when it is entered.
+"""
+
+from firstword.agent.llm.choose import DEFAULT_LLM, choose_llm
+from firstword.agent.llm.paced import PacedLLM
+
+__all__ = ["DEFAULT_LLM", "PacedLLM", "choose_llm"]

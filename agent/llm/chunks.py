@@ -1,0 +1,119 @@
+"""Reads a streamed chat completion, as servers really send it. No I/O."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from firstword.agent.llm.messages import text_of
+from firstword.pipeline.contracts import ToolCall
+
+
+class BrokenReply(Exception):
+    """The stream reported a fault or made no sense. Its message completes "The server ..."."""
+
+
+@dataclass
+class _PartialCall:
+    index: int | None
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+class ChunkReader:
+    """Takes the bytes of the response and gives the text to speak, then the tool calls.
+
+    The SDK's reader builds a model for every chunk, and drops the `error:` lines of llama.cpp.
+    """
+
+    def __init__(self) -> None:
+        self.finish_reason: str | None = None
+        self._unread = b""
+        self._calls: list[_PartialCall] = []
+        self._saw_event = False
+        self._saw_text = False
+
+    def feed(self, data: bytes) -> Iterator[str]:
+        lines = (self._unread + data).splitlines(keepends=True)
+        self._unread = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""
+        for line in lines:
+            field, _, value = line.decode(errors="replace").removeprefix("\ufeff").partition(":")
+            value = value.strip()
+            if field == "error":
+                raise BrokenReply(f"failed during its reply ({error_text(value)})")
+            if field == "data" and value not in ("", "[DONE]") and (text := self._read_chunk(value)):
+                self._saw_text = True
+                yield text
+
+    def finish(self) -> list[ToolCall]:
+        """The tool calls, once the stream has ended. Raises if the reply is not whole."""
+        if not self._saw_event:
+            raise BrokenReply("did not answer with a stream of chat chunks")
+        if self.finish_reason is None:
+            raise BrokenReply("broke off before the end of its reply")
+        if self.finish_reason in ("content_filter", "error"):
+            raise BrokenReply(f"stopped its reply ({self.finish_reason})")
+        if self.finish_reason == "length" and not self._saw_text and not self._calls:
+            raise BrokenReply("used up max_tokens before its first word, as a reasoning model can")
+        return [
+            ToolCall(call.id or f"call_{uuid.uuid4().hex[:24]}", call.name, call.arguments or "{}")
+            for call in self._calls
+            if call.name
+        ]
+
+    def _read_chunk(self, value: str) -> str:
+        self._saw_event = True
+        try:
+            chunk = json.loads(value)
+            if error := chunk.get("error") or (chunk.get("x_groq") or {}).get("error"):
+                raise BrokenReply(f"failed during its reply ({error_text(error)})")
+            choice = (chunk.get("choices") or [{}])[0]
+            self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            delta = choice.get("delta") or {}
+            for fragment in delta.get("tool_calls") or ():
+                self._add_fragment(fragment)
+            # Reasoning has fields of its own, which are never read.
+            return text_of(delta.get("content")) or text_of(delta.get("refusal"))
+        except (ValueError, AttributeError, TypeError, KeyError) as error:
+            raise BrokenReply("sent a chunk that is not a chat completion") from error
+
+    def _add_fragment(self, fragment: dict[str, Any]) -> None:
+        function = fragment.get("function") or {}
+        id_, name, arguments = fragment.get("id") or "", function.get("name") or "", function.get("arguments") or ""
+        call = self._call_for(fragment.get("index"), id_, name)
+        call.id = call.id or id_
+        call.name = call.name or name
+        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+    def _call_for(self, index: int | None, id_: str, name: str) -> _PartialCall:
+        """The call that a fragment carries on, or a new one. Some servers give no index, and some give all calls 0."""
+        candidates = [call for call in self._calls if index is None or call.index in (index, None)]
+        for call in candidates:
+            if id_ and call.id == id_:
+                return call
+        if candidates:
+            latest = candidates[-1]
+            named_again = name and latest.name and (name != latest.name or _is_json(latest.arguments))
+            if not named_again and not (id_ and latest.id):
+                return latest
+        self._calls.append(_PartialCall(index))
+        return self._calls[-1]
+
+
+def error_text(error: object) -> str:
+    """The message in an error body, whichever of the usual shapes it has."""
+    if isinstance(error, str) and _is_json(error):
+        error = json.loads(error)
+    while isinstance(error, dict) and (inner := error.get("error") or error.get("message") or error.get("detail")):
+        error = inner
+    return str(error or "")
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True

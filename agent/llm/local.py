@@ -1,0 +1,55 @@
+"""The embedded language model."""
+
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+from firstword.pipeline.contracts import Message
+from firstword.pipeline.inference import workers
+
+if TYPE_CHECKING:
+    from firstword.agent.llm.writer import Writer
+
+DEFAULT_MAX_TOKENS = 200  # about a minute of speech
+
+
+class LocalLLM:
+    """A Llama-architecture model from the Hugging Face hub or a folder, run on ONNX Runtime."""
+
+    def __init__(self, source: str, *, max_tokens: int | None = None, temperature: float | None = None) -> None:
+        self._source = source
+        self._max_tokens = max_tokens or DEFAULT_MAX_TOKENS
+        self._temperature = temperature or 0.0
+        self._loaded: Writer | None = None
+
+    async def __aenter__(self) -> Self:
+        self._loaded = await workers.load(self._load)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._loaded = None
+
+    async def prepare(self, messages: list[Message], /) -> None:
+        """Read the conversation so far, so that the next turn has only its own words to read."""
+        writer = self._writer
+        tokens = await workers.run_spare_step(partial(writer.opening, messages))
+        while not await workers.run_spare_step(partial(writer.read, tokens)):
+            pass
+
+    async def __call__(self, messages: list[Message], /) -> AsyncIterator[str]:
+        reply = self._writer.reply(messages, self._temperature)
+        while (text := await workers.run_spare_step(partial(next, reply, None))) is not None:
+            if text:
+                yield text
+
+    @property
+    def _writer(self) -> "Writer":
+        if self._loaded is None:
+            raise RuntimeError("enter this language model with `async with` before using it")
+        return self._loaded
+
+    def _load(self) -> "Writer":
+        from firstword.agent.llm.convert import converted
+        from firstword.agent.llm.writer import Writer
+
+        return Writer(converted(self._source), self._max_tokens)
