@@ -32,15 +32,16 @@ class LocalLLM:
     async def prepare(self, messages: list[Message], /) -> None:
         """Read the conversation so far, so that the next turn has only its own words to read."""
         writer = self._writer
-        tokens = await workers.run_spare_step(partial(writer.opening, messages))
-        while not await workers.run_spare_step(partial(writer.read, tokens)):
+        await workers.run_spare_step(partial(writer.expect, messages))
+        while await workers.run_spare_step(writer.read_ahead):
             pass
 
     async def __call__(self, messages: list[Message], /) -> AsyncIterator[str]:
-        reply = self._writer.reply(messages, self._temperature)
-        while (text := await workers.run_spare_step(partial(next, reply, None))) is not None:
-            if text:
-                yield text
+        with self._writer.decoder() as decoder:
+            steps = self._writer.reply(decoder, messages, self._temperature)
+            while (text := await workers.run_spare_step(lambda: next(steps, None))) is not None:
+                if text:
+                    yield text
 
     @property
     def _writer(self) -> "Writer":

@@ -1,9 +1,9 @@
 """A language model behind any OpenAI-compatible server, with a connection that is kept warm."""
 
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 
@@ -84,7 +84,7 @@ class RemoteLLM:
         reader = ChunkReader()
         with self._in_use():
             response = await self._request(messages)
-            body = cast(AsyncGenerator[bytes], response.aiter_bytes())
+            body = response.aiter_bytes()
             try:
                 while reader.finish_reason is None:
                     data = await connection.read(body)

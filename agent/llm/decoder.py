@@ -1,0 +1,50 @@
+"""Runs the embedded model's graph over one key-value cache."""
+
+import threading
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstword.pipeline.inference.sessions import Session, onnxruntime
+
+STEP_TOKENS = 24  # a step cannot be interrupted, and a voice may be waiting for the cores
+
+
+class Decoder:
+    """Remembers the tokens that it has read, and reads only those of a prompt that differ from them."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._binding = session.io_binding()
+        self._tokens: list[int] = []
+        self._lock = threading.Lock()  # asyncio's own cancel leaves a step running on its thread
+        self._tensors = []
+        for past in session.get_inputs():
+            if past.name.startswith("past."):
+                # As both input and output, the tensor is updated in place. Zeros take no memory until written.
+                tensor = onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros(past.shape, np.float32))
+                self._binding.bind_ortvalue_input(past.name, tensor)
+                self._binding.bind_ortvalue_output(past.name.replace("past", "present"), tensor)
+                self._tensors.append(tensor)
+
+    def step(self, tokens: list[int]) -> NDArray[np.float32] | None:
+        """Read a little more of `tokens`. On reaching their end, give the logits of the token that follows."""
+        with self._lock:
+            start = min(_shared_length(self._tokens, tokens), len(tokens) - 1)
+            end = min(start + STEP_TOKENS, len(tokens))
+            del self._tokens[start:]
+            inputs: dict[str, NDArray[np.integer]] = {
+                "tokens": np.array([tokens[start:end]], np.int64),
+                "last": np.array([end - 1], np.int32),
+                "length": np.array([end], np.int32),
+            }
+            for name, value in inputs.items():
+                self._binding.bind_cpu_input(name, value)
+            self._binding.bind_output("logits")
+            self._session.run_with_iobinding(self._binding)
+            self._tokens += tokens[start:end]
+            return self._binding.get_outputs()[-1].numpy()[0, 0].copy() if end == len(tokens) else None
+
+
+def _shared_length(a: list[int], b: list[int]) -> int:
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
