@@ -119,8 +119,15 @@ class Voice(Protocol):
     def accepts(self) -> Accepts:
         """The smallest unit that it can say naturally."""
 
+    @property
+    def longest_phrase(self) -> int:
+        """The most characters that it takes as one sentence. Longer ones are split between words."""
+
     async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
-        """Say one reply. Ask for each phrase as late as possible: it is cut when it is asked for."""
+        """Say one reply. Ask for each phrase as late as possible: it is cut when it is asked for.
+
+        If this raises, the sentence is left out and it is called again for the rest.
+        """
 
 
 @dataclass(frozen=True, slots=True)

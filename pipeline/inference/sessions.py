@@ -11,7 +11,7 @@ import onnxruntime
 
 from firstword.pipeline.errors import FirstwordError, describe
 
-__all__ = ["Session", "onnxruntime", "open_session", "thread_count"]
+__all__ = ["Session", "onnxruntime", "open_session", "simplify", "thread_count"]
 
 Session: TypeAlias = onnxruntime.InferenceSession
 
@@ -37,3 +37,12 @@ def open_session(path: Path) -> Session:
         raise FirstwordError(
             f"cannot load the model {path} ({describe(error)}); delete {path.parent} to have it built again"
         ) from error
+
+
+def simplify(path: Path) -> None:
+    """Fold a graph's constants once, in place, so that it loads faster. The result suits any processor."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])

@@ -29,8 +29,7 @@ class Marks:
         return (time - self.started) * 1000
 
     def add(self, name: str, start: float, end: float) -> None:
-        if len(self.spans) < MOST_SPANS:
-            self.spans.append(Span(name, self.ms(start), self.ms(end)))
+        self.spans.append(Span(name, self.ms(start), self.ms(end)))
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -38,7 +37,8 @@ class Marks:
         try:
             yield
         finally:
-            self.add(name, start, self.clock())
+            if len(self.spans) < MOST_SPANS:
+                self.add(name, start, self.clock())
 
     @contextmanager
     def current(self) -> Iterator[None]:

@@ -1,0 +1,124 @@
+"""Runs a voice through one reply: hands it phrases, passes its audio to the sink, and outlives its failures."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+import anyio
+import numpy as np
+
+from firstword.pipeline.contracts import Phrase, Samples, Sink, Voice, WordTime
+from firstword.pipeline.errors import describe
+from firstword.pipeline.heard import Heard
+from firstword.pipeline.phrases import Phrases
+from firstword.pipeline.style import Style
+from firstword.pipeline.text.pace import Pace
+
+MOST_FAILURES = 3  # in a row; then the voice is taken to be broken
+
+
+class Delivery:
+    """To the voice it is both the phrases and the `Speech`."""
+
+    def __init__(self, voice: Voice, phrases: Phrases, sink: Sink, style: Style, pace: Pace) -> None:
+        self.heard = Heard()
+        self.error: str | None = None
+        self.first_phrase_at: float | None = None
+        self.first_audio_at: float | None = None
+        self._voice, self._phrases, self._sink, self._style, self._pace = voice, phrases, sink, style, pace
+        self._samples = 0
+        self._withheld: list[Samples] = []
+        self._asked_at: float | None = None
+        self._failures = 0
+        self._watchdog = anyio.CancelScope()
+        self._excuses = 0
+        self._sink_error: Exception | None = None
+
+    async def run(self) -> None:
+        while self._failures < MOST_FAILURES:
+            try:
+                with anyio.fail_after(self._style.timeout_s) as self._watchdog:
+                    await self._voice.speak(self, self)
+                break
+            except Exception as error:  # a plug-in may raise anything
+                if self._sink_error:
+                    raise self._sink_error from None
+                self._note_failure(error)
+        await self._flush()
+
+    def _note_failure(self, error: Exception) -> None:
+        if self._watchdog.cancelled_caught:
+            cause = f"no audio for {self._style.timeout_s:g} s; check it, or raise timeout_s"
+            self._failures = MOST_FAILURES
+        else:
+            cause = describe(error)
+            self._failures += 1
+        self.error = self.error or f"the voice failed: {cause}"
+        self._asked_at = None
+        self.heard.lose(self.duration)
+        self._phrases.drop_sentence()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Phrase:
+        with self._excused():
+            if self._style.chunking != "whole":
+                await self._flush()
+            phrase = await self._phrases.next()
+        if phrase is None:
+            raise StopAsyncIteration
+        now = anyio.current_time()
+        if self._asked_at is None:
+            self._asked_at = now
+        if self.first_phrase_at is None:
+            self.first_phrase_at = now
+        return phrase
+
+    @property
+    def duration(self) -> float:
+        return self._samples / self._voice.sample_rate
+
+    @property
+    def deadline(self) -> float:
+        return anyio.current_time() + self._sink.position().queued if self._style.stream_audio else math.inf
+
+    def place(self, words: Sequence[WordTime]) -> None:
+        self.heard.place(words)
+
+    async def play(self, samples: Samples) -> None:
+        if not len(samples):
+            return
+        now = anyio.current_time()
+        if self.first_audio_at is None:
+            self.first_audio_at = now
+        if self._asked_at is not None:
+            self._pace.note_voice(now - self._asked_at)
+        self._asked_at, self._failures = None, 0
+        self._samples += len(samples)
+        self._withheld.append(samples)
+        with self._excused():
+            if self._style.stream_audio:
+                await self._flush()
+
+    async def _flush(self) -> None:
+        if self._withheld:
+            samples, self._withheld = np.concatenate(self._withheld, dtype=np.float32), []
+            try:
+                await self._sink.write(samples)
+            except Exception as error:
+                self._sink_error = error
+                raise
+
+    @contextmanager
+    def _excused(self) -> Iterator[None]:
+        """Time spent waiting for text, or for the listener, does not count against the voice."""
+        self._excuses += 1
+        self._watchdog.deadline = math.inf
+        try:
+            yield
+        finally:
+            self._excuses -= 1
+            if not self._excuses:
+                self._watchdog.deadline = anyio.current_time() + self._style.timeout_s

@@ -1,0 +1,25 @@
+"""Tidies up after a plug-in's async generator."""
+
+from types import TracebackType
+from typing import Generic, TypeVar
+
+import anyio
+
+T = TypeVar("T")
+
+CLEAN_UP_S = 1.0
+
+
+class closing(Generic[T]):
+    """Lets a stream that was left half way release what it holds, even under a cancel, within a time limit."""
+
+    def __init__(self, stream: T) -> None:
+        self._stream = stream
+
+    async def __aenter__(self) -> T:
+        return self._stream
+
+    async def __aexit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        if close := getattr(self._stream, "aclose", None):
+            with anyio.move_on_after(CLEAN_UP_S, shield=True):
+                await close()

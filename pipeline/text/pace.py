@@ -1,0 +1,52 @@
+"""How fast the LLM writes and the voice responds, as measured. No I/O: time is passed in."""
+
+OPENING_TOKENS = 8  # the gaps among these decide whether an early start stalls
+MEMORY = 0.7  # the weight that the past keeps against a new measurement
+
+
+class Pace:
+    """Lasts for a conversation, so that each reply starts with what the earlier ones showed."""
+
+    def __init__(self) -> None:
+        self.voice_s = 0.03
+        """From giving the voice a phrase to its first audio."""
+        self._usual_hiccup_s = 0.0
+        self._hiccup_s = 0.0
+        self._tokens = 0
+        self._first_at = self.last_token_at = 0.0
+        self._words = 0
+
+    def begin_reply(self) -> None:
+        if self._tokens > 1:
+            self._usual_hiccup_s = _blend(self._usual_hiccup_s, self._hiccup_s)
+        self._tokens, self._words, self._hiccup_s = 0, 0, 0.0
+
+    def note_token(self, words: int, at: float) -> None:
+        """A token arrived, and settled this many words."""
+        if not self._tokens:
+            self._first_at = at
+        elif self._tokens < OPENING_TOKENS:
+            self._hiccup_s = max(self._hiccup_s, at - self.last_token_at)
+        self._tokens += 1
+        self._words += words
+        self.last_token_at = at
+
+    def note_voice(self, seconds: float) -> None:
+        self.voice_s = _blend(self.voice_s, seconds)
+
+    @property
+    def token_s(self) -> float:
+        return (self.last_token_at - self._first_at) / max(1, self._tokens - 1)
+
+    @property
+    def word_s(self) -> float:
+        return (self.last_token_at - self._first_at) / max(1, self._words)
+
+    @property
+    def next_word_s(self) -> float:
+        """A safe guess at how long it takes until one more word is ready to play."""
+        return self.voice_s + max(2 * self.word_s, 1.25 * self._usual_hiccup_s)
+
+
+def _blend(past: float, new: float) -> float:
+    return MEMORY * past + (1 - MEMORY) * new
