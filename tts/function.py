@@ -1,0 +1,58 @@
+"""A voice made from one function."""
+
+from collections.abc import AsyncIterable, Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import anyio
+
+from firstword.pipeline.audio.pcm import PcmDecoder
+from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech, Word, WordTime
+from firstword.pipeline.streams import closing
+from firstword.pipeline.trace import stage
+
+CHARACTERS_A_SECOND = 15
+
+
+@dataclass
+class FunctionVoice:
+    """Calls `synthesize(text)` for each phrase. It yields float32 samples, or 16-bit PCM in pieces of any length.
+
+    It gives no word times, so each phrase's time is shared among its words by their length.
+    """
+
+    synthesize: Callable[[str], AsyncIterable[bytes | Samples]]
+    sample_rate: int
+    _: KW_ONLY
+    language: str = "en"
+    accepts: Accepts = "phrases"
+    longest_phrase: int = 300
+
+    async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
+        async for phrase in phrases:
+            began = speech.duration
+            try:
+                await self._say(phrase.text, speech)
+            except anyio.get_cancelled_exc_class():
+                # Cut off, so its full length is unknown: take the longer of the audio so far and ordinary speech.
+                usual = len(phrase.text) / CHARACTERS_A_SECOND
+                speech.place(list(_shared(phrase.words, began, max(speech.duration, began + usual))))
+                raise
+            speech.place(list(_shared(phrase.words, began, speech.duration)))
+
+    async def _say(self, text: str, speech: Speech) -> None:
+        decoder = PcmDecoder()
+        async with closing(aiter(self.synthesize(text))) as pieces:
+            while True:
+                with stage("tts"):
+                    piece = await anext(pieces, None)
+                if piece is None:
+                    return
+                await speech.play(decoder.decode(piece) if isinstance(piece, bytes | bytearray) else piece)
+
+
+def _shared(words: Sequence[Word], start: float, end: float) -> Iterator[WordTime]:
+    per_character = (end - start) / sum(len(word.text) + 1 for word in words)
+    for word in words:
+        length = (len(word.text) + 1) * per_character
+        yield WordTime(word, start, start + length)
+        start += length
