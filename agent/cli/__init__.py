@@ -1,0 +1,34 @@
+"""The `firstword` command."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from firstword.agent.cli import doctor, speak
+from firstword.agent.cli.terminal import complain, tolerate_any_text
+from firstword.pipeline.errors import FirstwordError
+
+app = typer.Typer(
+    help="A voice assistant that speaks from its first words, and shows where the wait went.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (speak.ask, speak.chat, speak.say, doctor.doctor):
+    app.command()(command)
+
+
+def main() -> None:
+    tolerate_any_text()
+    logging.getLogger("firstword").addHandler(logging.StreamHandler())
+    try:
+        app(prog_name="firstword")
+    except FirstwordError as error:
+        complain(str(error))
+        sys.exit(1)
+    except BrokenPipeError:  # the reader of our output has gone, as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

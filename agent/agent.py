@@ -1,0 +1,185 @@
+"""A conversation: one LLM, one voice, one sink, and the history of what was heard."""
+
+import logging
+import os
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import Any, Literal, Self
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from firstword.agent.history import History
+from firstword.agent.llm import choose_llm
+from firstword.agent.output import open_sink
+from firstword.agent.settings import load_settings
+from firstword.pipeline.contracts import LanguageModel, Message, Prepares, Sink, Voice
+from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.reply import Reply, Source
+from firstword.pipeline.text import speakable
+from firstword.pipeline.text.pace import Pace
+from firstword.pipeline.trace import Turn
+from firstword.pipeline.trace.marks import Marks
+from firstword.tts import choose_voice
+
+logger = logging.getLogger("firstword")
+
+
+class Agent(anyio.AsyncContextManagerMixin):
+    """Use it with `async with`, which loads and warms the backends and opens the speaker.
+
+    `llm` and `voice` are objects, or strings as on the command line; `llm=False` makes an agent that can
+    only `say`. `config` is a TOML file or a preset, and any of its settings can be given as a keyword.
+    `on_text` gets each piece of a reply as it is written, and `on_turn` each turn when it ends.
+    """
+
+    def __init__(
+        self,
+        llm: LanguageModel | str | Literal[False] | None = None,
+        voice: Voice | str | None = None,
+        *,
+        sink: Sink | None = None,
+        config: str | os.PathLike[str] | None = None,
+        on_text: Callable[[str], None] | None = None,
+        on_turn: Callable[[Turn], None] | None = None,
+        **settings: Any,
+    ) -> None:
+        named = {name: value for name, value in (("llm", llm), ("voice", voice)) if isinstance(value, str)}
+        self.settings = chosen = load_settings(config, **named, **settings)
+        if llm is None or isinstance(llm, str):
+            llm = choose_llm(
+                chosen.llm, model=chosen.model, max_tokens=chosen.max_tokens, temperature=chosen.temperature
+            )
+        self._llm = None if llm is False else llm
+        self._voice = choose_voice(chosen.voice) if voice is None or isinstance(voice, str) else voice
+        self._given_sink = sink
+        self._on_text = on_text
+        self._observers = [on_turn] if on_turn else []
+        self._history = History(chosen.system, chosen.history_tokens)
+        self._pace = Pace()
+        self._tasks: TaskGroup | None = None
+        self._loaded: list[object] = []
+        self._cold = True
+        self._reply: Reply | None = None
+
+    @property
+    def history(self) -> list[Message]:
+        """The messages that the next prompt will follow. Replies hold only what was heard."""
+        return self._history.messages
+
+    async def reply(self, prompt: str) -> Turn:
+        """Answer aloud, and return once the answer has been played. A failure is in the turn's `error`."""
+        llm = self._llm
+        if llm is None:
+            raise FirstwordError("this agent was made with llm=False; give it an LLM, or use say()")
+        turn = Turn(prompt=prompt)
+        await self._speak(turn, lambda: llm([*self.history, {"role": "user", "content": prompt}]), from_llm=True)
+        return turn
+
+    async def say(self, text: str | AsyncIterable[str]) -> Turn:
+        """Speak text, or a stream of it as it arrives, without the LLM. It stays out of the history."""
+
+        async def whole() -> AsyncIterator[str]:
+            yield str(text)
+
+        turn = Turn(prompt=text if isinstance(text, str) else "")
+        await self._speak(turn, whole if isinstance(text, str) else lambda: text, from_llm=False)
+        return turn
+
+    def interrupt(self) -> None:
+        """Fade out and cancel the current reply, if there is one. Call it on the agent's event loop."""
+        if self._reply:
+            self._reply.interrupt()
+
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        async with AsyncExitStack() as stack:
+            stack.enter_context(ungrouped())
+            self._sink = await self._open_sink(stack)
+            self._tasks = await stack.enter_async_context(anyio.create_task_group())
+            self._floor, self._closing, self._preparing = (
+                anyio.Lock(fast_acquire=True),
+                anyio.Event(),
+                anyio.CancelScope(),
+            )
+            try:
+                if self.settings.warm:
+                    await self._load(prepare=True)
+                yield self
+            finally:
+                self.interrupt()
+                self._preparing.cancel()
+                self._closing.set()
+                self._tasks, self._loaded, self._cold = None, [], True
+
+    async def _open_sink(self, stack: AsyncExitStack) -> Sink:
+        if self._given_sink is None:
+            return await stack.enter_async_context(open_sink(self.settings))
+        if isinstance(self._given_sink, AbstractAsyncContextManager):
+            await stack.enter_async_context(self._given_sink)
+        return self._given_sink
+
+    async def _load(self, *, prepare: bool) -> None:
+        """Open the backends side by side."""
+
+        async def load(backend: object, tasks: TaskGroup) -> None:
+            if isinstance(backend, AbstractAsyncContextManager) and backend not in self._loaded:
+                await tasks.start(self._hold, backend)
+                self._loaded.append(backend)
+            if prepare and isinstance(backend, Prepares):
+                await backend.prepare(self.history)
+
+        assert self._tasks
+        async with anyio.create_task_group() as loading:
+            for backend in (self._llm, self._voice):
+                loading.start_soon(load, backend, self._tasks)
+        self._cold = False
+        if prepare:
+            speakable("It is 5 p.m., and *warm*.", language=self._voice.language)  # its first use is slow
+
+    async def _hold(self, backend: AbstractAsyncContextManager[object], *, task_status: TaskStatus[None]) -> None:
+        """A backend lives in a task of its own, so that it may have a task group."""
+        async with backend:
+            task_status.started()
+            await self._closing.wait()
+
+    async def _speak(self, turn: Turn, source: Source, *, from_llm: bool) -> None:
+        if self._tasks is None:
+            raise FirstwordError("the agent is not open; use it inside `async with Agent(...) as agent`")
+        async with self._floor:
+            marks = Marks(anyio.current_time)
+            self._preparing.cancel()
+            reply = Reply(
+                turn,
+                marks,
+                voice=self._voice,
+                sink=self._sink,
+                style=self.settings,
+                pace=self._pace,
+                on_text=self._on_text,
+            )
+            self._reply = reply
+            try:
+                if self._cold:
+                    with ungrouped(), marks.stage("load"):
+                        await self._load(prepare=False)
+                await reply.run(source, from_llm=from_llm)
+            finally:
+                self._reply = None
+                if from_llm:
+                    self._remember(turn)
+                for observe in self._observers:
+                    observe(turn)
+
+    def _remember(self, turn: Turn) -> None:
+        self._history.add(turn)
+        if self._tasks and isinstance(self._llm, Prepares):
+            self._preparing = anyio.CancelScope()
+            self._tasks.start_soon(self._prepare, self._llm, self._preparing)
+
+    async def _prepare(self, llm: Prepares, scope: anyio.CancelScope) -> None:
+        with scope:
+            try:
+                await llm.prepare(self.history)
+            except Exception as error:  # if it matters, the next turn meets it too, and reports it
+                logger.debug("the LLM could not prepare: %s", describe(error))

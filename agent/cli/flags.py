@@ -1,0 +1,68 @@
+"""The flags that the commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from firstword.pipeline.errors import FirstwordError
+
+LLM_HELP = "local:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, ollama:MODEL, a base URL, module:attribute, or paced."
+
+
+@dataclass
+class Flags:
+    llm: Annotated[list[str] | None, Option(metavar="SPEC", help=LLM_HELP)] = None
+    model: Annotated[str | None, Option(metavar="NAME", help="The model to ask a server for.")] = None
+    voice: Annotated[list[str] | None, Option(metavar="SPEC", help="piper:NAME_OR_PATH or module:attribute.")] = None
+    config: Annotated[str | None, Option(metavar="FILE", help="A TOML file, or the name of a preset.")] = None
+    system: Annotated[str | None, Option(metavar="TEXT", help="The system prompt.")] = None
+    chunking: Annotated[
+        str | None, Option(metavar="early|sentence|whole", help="How much text the voice waits for.")
+    ] = None
+    speaker: Annotated[str | None, Option(metavar="NAME", help="The output device, by name or number.")] = None
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write a WAV, and open no device.")] = None
+    trace: Annotated[Path | None, Option(metavar="FILE", help="Append each turn to a JSON Lines trace.")] = None
+    trace_text: Annotated[bool | None, Option(help="Whether the trace holds what was said.")] = None
+    budget: Annotated[
+        list[str] | None, Option(metavar="NAME=MS", help="A p95 limit on ttfaw or on a wait. Repeatable.")
+    ] = None
+    json: Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")] = False
+
+    def settings(self) -> dict[str, Any]:
+        """Keywords for `Agent` or `load_settings`."""
+        given = asdict(self)
+        del given["json"]
+        for name in ("llm", "voice"):
+            if len(given[name] or ()) > 1:
+                raise FirstwordError(f"--{name} is given more than once, and fallback is not supported; keep one")
+            given[name] = given[name][0] if given[name] else None
+        given["budgets"] = dict(_budget(text) for text in given.pop("budget") or ()) or None
+        return given
+
+
+def _budget(text: str) -> tuple[str, float]:
+    name, _, limit = text.rpartition("=")
+    try:
+        return name or "ttfaw", float(limit.removesuffix("ms"))
+    except ValueError:
+        raise FirstwordError(f"bad --budget {text!r}; write it as ttfaw=400 or llm_first_token=250") from None
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command, whose first parameter is a `Flags`, the shared flags after its own."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = inspect.signature(Flags).parameters
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        command(Flags(**{name: values.pop(name) for name in shared}), **values)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,105 @@
+"""Every setting, and where it comes from: arguments beat FIRSTWORD_* variables, which beat the config file."""
+
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from firstword.agent.files import read_text
+from firstword.agent.llm import DEFAULT_LLM
+from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.style import Style
+from firstword.tts import DEFAULT_VOICE
+
+CONFIG_VERSION = 1
+SYSTEM = "You are a helpful voice assistant. Answer in one or two short, plain sentences."
+TABLES = ("pronunciations", "budgets")
+POSITIVE = ("timeout_s", "max_tokens", "buffer_ms")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Style):
+    llm: str = DEFAULT_LLM
+    model: str | None = None
+    system: str = SYSTEM
+    max_tokens: int | None = None
+    temperature: float | None = None
+    history_tokens: int = 1200
+    voice: str = DEFAULT_VOICE
+    speaker: str | int | None = None
+    buffer_ms: float | None = None
+    out: Path | None = None
+    warm: bool = True
+    trace: Path | None = None
+    trace_text: bool = True
+    budgets: dict[str, float] = field(default_factory=dict)
+
+
+NAMES = [setting.name for setting in fields(Settings)]
+
+
+def load_settings(config: str | os.PathLike[str] | None = None, **given: Any) -> Settings:
+    """`config` is a TOML file or a preset's name. A value of None in `given` counts as not given."""
+    layers: list[tuple[str, dict[str, Any]]] = []
+    if config := config or os.environ.get("FIRSTWORD_CONFIG"):
+        layers.append((f"in {config}", _from_file(config)))
+    for name in NAMES:
+        if name not in TABLES and (value := os.environ.get(variable := f"FIRSTWORD_{name.upper()}")):
+            layers.append((f"in {variable}", {name: value}))
+    layers.append(("given", {name: value for name, value in given.items() if value is not None}))
+
+    values: dict[str, Any] = {}
+    for where, layer in layers:
+        if layer.get("llm", values.get("llm")) != values.get("llm", layer.get("llm")):
+            values.pop("model", None)  # it named a model of the backend that is being replaced
+        for name, value in layer.items():
+            checked = _checked(name, value, where)
+            values[name] = values.get(name, {}) | checked if name in TABLES else checked
+    return Settings(**values)
+
+
+def presets() -> dict[str, Path]:
+    from firstword import configs
+
+    return {path.stem: path for path in sorted(Path(configs.__file__).parent.glob("*.toml"))}
+
+
+def _from_file(config: str | os.PathLike[str]) -> dict[str, Any]:
+    import tomllib
+
+    path = Path(config).expanduser()
+    if not path.is_file() and (preset := presets().get(str(config))):
+        path = preset
+    if not path.exists():
+        raise FirstwordError(f"no config file or preset {str(config)!r}; the presets are {', '.join(presets())}")
+    try:
+        values = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise FirstwordError(f"{config} is not valid TOML: {error}; correct that line") from error
+    if (version := values.pop("version", CONFIG_VERSION)) != CONFIG_VERSION:
+        raise FirstwordError(
+            f"{config} has config version {version!r}, and this firstword reads {CONFIG_VERSION}; upgrade firstword"
+        )
+    return values
+
+
+def _checked(name: str, value: Any, where: str) -> Any:
+    if name not in NAMES:
+        from difflib import get_close_matches
+
+        close = get_close_matches(name.lower(), NAMES, 1)
+        fix = f"did you mean {close[0]!r}?" if close else f"the settings are {', '.join(sorted(NAMES))}"
+        raise FirstwordError(f"unknown setting {name!r} {where}; {fix}")
+    from pydantic import TypeAdapter, ValidationError
+
+    kind: Any = Settings.__dataclass_fields__[name].type
+    try:
+        value = TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].replace("Input", "it", 1)
+        raise FirstwordError(f"bad {name} {value!r} {where}; {problem}") from error
+    if name in POSITIVE and not value > 0:
+        raise FirstwordError(f"bad {name} {value!r} {where}; it should be above 0")
+    if name == "budgets" and not all(limit > 0 for limit in value.values()):
+        raise FirstwordError(f"bad budgets {value!r} {where}; each should be a number of milliseconds above 0")
+    return value
