@@ -1,0 +1,203 @@
+"""Decides what break follows a token, and the mark that gives the voice its tune."""
+
+import re
+
+from firstword.pipeline.contracts import Boundary
+from firstword.pipeline.text.cursor import Cursor, Vocabulary
+from firstword.pipeline.text.tokens import Gap, Token
+
+_MARKS = str.maketrans(
+    {
+        character: mark
+        for mark, characters in {
+            ".": "。｡．।॥۔։።။។",
+            "?": "？؟‽⁇⁈⁉",
+            "!": "！‼",
+            ",": "，、،—―–()（）→•·",
+            ";": "；؛",
+            ":": "：",
+            "...": "…",
+        }.items()
+        for character in characters
+    }
+)
+_ELLIPSIS = re.compile(r"\. ?\.")
+_DASH = re.compile(r" -|--")
+_CLOSED = re.compile(r"""[.!?] ?["'”’»)」』）]""")
+_DOTTED = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]")
+_LIST_MARKER = re.compile(r"\d{1,3}|[a-hA-H]|[ivx]{1,4}")
+
+# Abbreviations, by what their full stop can mean. These lead into another word, so it never ends a sentence.
+_TITLES = Vocabulary(
+    "mr mrs ms mx messrs prof rev fr hon gov sen rep pres gen col maj capt lt sgt cpl adm cmdr det supt mt ft dr st "
+    "sra srta dra mme mlle hr sig"
+)
+_LEADS_ON = Vocabulary("e.g i.e vs cf viz approx esp incl excl a.k.a bzw ggf evtl vgl z.b d.h p.ej")
+# These are abbreviations only before a number. Elsewhere most are ordinary words.
+_BEFORE_NUMBER = Vocabulary(
+    "no nos nr núm fig figs p pp pág vol vols ch chap sec sect art para eq ex ext tel apt ste rm op ver v c ca est "
+    "jan feb mar apr jun jul aug sep sept oct nov dec rs"
+)
+# These end a sentence when a capital follows.
+_BEFORE_LOWER_CASE = Vocabulary(
+    "etc al usw esq ft lb lbs oz fl tsp tbsp qt pt gal yd yds mi sq cu hr hrs mins secs yr yrs mo mos wk wks doz "
+    "avg misc pkg govt dept est jan feb apr jun jul aug sep sept oct nov dec"
+)
+_UNITS_AFTER_NUMBER = Vocabulary("in min sec kg km cm mm ml mg g m mph am pm")
+# These often stand inside a name, so it takes a word that typically opens a sentence to end one.
+_INSIDE_NAMES = Vocabulary("inc ltd co corp bros jr sr ave blvd rd ln hwy pkwy dept univ assn")
+_WEEKDAYS = Vocabulary("mon tue tues wed thu thur thurs fri sat sun")
+_AFTER_A_TIME = Vocabulary(
+    "monday tuesday wednesday thursday friday saturday sunday eastern central mountain pacific "
+    "et ct pt est edt cst cdt mst mdt pst pdt gmt utc bst cet cest ist jst"
+)
+_MONTHS = Vocabulary("jan feb mar apr may jun jul aug sep sept oct nov dec march april june july august")
+_GERMAN_MONTHS = Vocabulary("januar jänner februar märz mai juni juli oktober dezember jahrhundert")
+_GERMAN_ARTICLES = Vocabulary("am im vom zum zur beim der die das den dem des")
+_OPENING_WORDS = Vocabulary(
+    "a an the this that these those there here i you he she it we they my your his her its our their "
+    "i'm i'll i've i'd you're you'll you've he's she's it's we're we'll they're that's there's here's let's don't "
+    "and but or so yet if when while because although however then now also still just please let "
+    "what where why how who which is are was were do does did can could would should have has "
+    "in on at for from with after before as by to no not yes some many most all each both "
+    "see try take turn go call ask use bring check come get keep make look enjoy thanks nobody everyone"
+)
+_UNFINISHED_PHRASE = Vocabulary("a an the of to in on at by for from with and or but is are was were that as")
+
+
+def break_after(cursor: Cursor) -> tuple[str, Boundary]:
+    token = cursor.token
+    lead, character = cursor.following()
+    trail = token.trail.translate(_MARKS)
+    if not trail and not lead and character and token.gap is Gap.SPACE:
+        return "", "word"
+    stop = "?" if "?" in trail else "!" if "!" in trail else "." if "." in trail else ""
+    pause = next((mark for mark in ";:," if mark in trail), "," if _DASH.search(trail) else "")
+    if not character:
+        return stop or (":" if pause == ":" else "." if token.gap is Gap.BLOCK else pause), "sentence"
+    if stop and not trail.endswith((",", ";", ":"), 0, len(token.trail.rstrip(")）—–"))):
+        if _is_list_marker(cursor):
+            return ",", "clause"
+        if _ends_sentence(cursor, trail, stop):
+            return stop, "sentence"
+        if stop != "." or _ELLIPSIS.search(trail):
+            return ",", "clause"
+    if pause:
+        return pause, "clause"
+    return _break_without_mark(cursor, lead, character)
+
+
+def looks_finished(cursor: Cursor) -> bool:
+    """Whether the last token so far ends a sentence or a line, whatever may come after it."""
+    token = cursor.token
+    trail = token.trail.translate(_MARKS)
+    if token.gap in (Gap.LINE, Gap.SHORT_LINE, Gap.BLOCK) or "?" in trail or "!" in trail:
+        return True
+    if "." not in trail or _ELLIPSIS.search(trail) or token.trail.endswith((",", ";", ":")):
+        return False
+    if token.trail[0] != "." or _CLOSED.search(trail):
+        return True
+    word = token.core
+    # With no space after it, the stop may be a decimal point or a dot in an address.
+    if token.gap is Gap.NONE and (word[-1].isdigit() or word == "www" or any(mark in word for mark in ".@/")):
+        return False
+    if word in _BEFORE_NUMBER:
+        return word == "no" or (word == "No" and _opens_sentence(cursor))
+    if word in _WEEKDAYS:
+        return word.islower()
+    tables = (_TITLES, _LEADS_ON, _BEFORE_LOWER_CASE, _INSIDE_NAMES)
+    return not (any(word in table for table in tables) or _is_initials(word) or _is_list_marker(cursor))
+
+
+def follows_a_name(cursor: Cursor) -> bool:
+    """Whether a word such as "St." closes a name, as in "Elm St.", rather than opens one."""
+    before = cursor.before()
+    if before is None or before.trail not in ("", "."):
+        return False
+    if before.core[0].isdigit():
+        return not before.trail and before.core.endswith(("st", "nd", "rd", "th"))
+    return before.core[0].isupper() and not before.trail and before.core not in _OPENING_WORDS
+
+
+def opens_new_sentence(cursor: Cursor) -> bool:
+    """Whether the next word is one that begins sentences and not names."""
+    if not cursor.next_character.isupper() or not (word := cursor.next_word(_OPENING_WORDS)):
+        return False
+    return len(word) > 1 or not cursor.advance().token.trail.startswith(".")
+
+
+def _ends_sentence(cursor: Cursor, trail: str, stop: str) -> bool:
+    character = cursor.next_character
+    if stop == "." and _ELLIPSIS.search(trail):
+        return character.isupper() and (character != "I" or cursor.token.gap > Gap.SPACE)
+    if _CLOSED.search(trail):
+        return not character.islower()
+    if stop != "." or cursor.token.trail[0] != ".":
+        return True
+    return _full_stop_ends_sentence(cursor)
+
+
+def _full_stop_ends_sentence(cursor: Cursor) -> bool:
+    word, character = cursor.token.core, cursor.next_character
+    if word in _LEADS_ON or (word in _BEFORE_NUMBER and character.isdigit()):
+        return False
+    if word in _TITLES and word.istitle():
+        return (follows_a_name(cursor) or word not in ("Mr", "Mrs", "Ms", "Dr")) and opens_new_sentence(cursor)
+    if word.lower().endswith(("a.m", "p.m")):
+        return character.isupper() and not cursor.next_word(_AFTER_A_TIME)
+    if word in _WEEKDAYS and word.istitle():
+        return character.isupper() and not cursor.next_word(_MONTHS)
+    after_number = cursor.word_before()[-1:].isdigit()
+    if word in _BEFORE_LOWER_CASE or (after_number and word in _UNITS_AFTER_NUMBER):
+        return not character.islower() and character != "$"
+    if word.isdecimal() and len(word) <= 2:
+        return not (cursor.word_before() in _GERMAN_ARTICLES or cursor.next_word(_GERMAN_MONTHS))
+    if word in _INSIDE_NAMES or _is_initials(word):
+        if word == "I" and not cursor.word_before()[:1].isupper() and cursor.before():
+            return character.isupper()
+        return opens_new_sentence(cursor)
+    return True
+
+
+def _break_without_mark(cursor: Cursor, lead: str, character: str) -> tuple[str, Boundary]:
+    token = cursor.token
+    if token.gap is Gap.CELL or any(mark in lead for mark in "(（—"):
+        return ",", "clause"
+    if token.gap >= Gap.LINE and character.isupper() and token.core not in _UNFINISHED_PHRASE:
+        if (character != "I" or token.gap is Gap.EMOJI) and opens_new_sentence(cursor):
+            return ".", "sentence"
+        if token.gap is not Gap.LINE:
+            return ",", "clause"
+    return "", "word"
+
+
+def _is_initials(word: str) -> bool:
+    return (len(word) == 1 and word.lower() != word.upper()) or _DOTTED.fullmatch(word) is not None
+
+
+def _opens_sentence(cursor: Cursor) -> bool:
+    before = cursor.before()
+    return before is None or before.trail.endswith((".", "!", "?"))
+
+
+def _is_list_marker(cursor: Cursor) -> bool:
+    token = cursor.token
+    if token.trail != "." or not _LIST_MARKER.fullmatch(token.core):
+        return False
+    before = cursor.before()
+    if token.core.isupper():
+        return before is None and not _precedes_initial(cursor)
+    if before is None:
+        return True
+    # A list can run on in one line: "Steps: 1. Rinse. 2. Boil."
+    return len(token.core) == 1 and token.core.isdigit() and _introduces_item(before, token)
+
+
+def _precedes_initial(cursor: Cursor) -> bool:
+    return cursor.next_character.isupper() and len(cursor.next_word()) == 1 and cursor.advance().token.trail == "."
+
+
+def _introduces_item(before: Token, marker: Token) -> bool:
+    if marker.core == "1":
+        return before.trail in (":", ".") and before.core not in _BEFORE_NUMBER
+    return before.trail == "." and before.core not in _BEFORE_NUMBER

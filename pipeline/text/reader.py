@@ -1,0 +1,105 @@
+"""Turns a written reply into spoken words as it arrives."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+
+from firstword.pipeline.contracts import Word
+from firstword.pipeline.text.boundaries import break_after, looks_finished
+from firstword.pipeline.text.cursor import Cursor, Unsettled
+from firstword.pipeline.text.languages import language_for
+from firstword.pipeline.text.markup import MarkupStripper
+from firstword.pipeline.text.pronunciations import Pronunciations
+from firstword.pipeline.text.reasoning import ReasoningFilter
+from firstword.pipeline.text.tokens import Token, Tokenizer
+
+_LOOK_BEHIND = 6
+"""How many spoken tokens the rules can still see."""
+_LONGEST_AHEAD = 120
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_MARKS = ",;:.!?"
+
+
+class Reader:
+    """Gives each spoken word once, as soon as no later text can change it. It has no I/O and no clock."""
+
+    def __init__(self, language: str = "en", pronunciations: Mapping[str, str] | None = None) -> None:
+        self._language = language_for(language)
+        self._pronunciations = Pronunciations(pronunciations, self._language.symbols) if pronunciations else None
+        self._tokenizer = Tokenizer(self._language.symbols)
+        self._markup = MarkupStripper(self._tokenizer)
+        self._next = 0
+
+    def feed(self, text: str) -> list[Word]:
+        self._markup.feed(text)
+        return self._settle(final=False)
+
+    @property
+    def ahead(self) -> str:
+        """A guess at how the text that is not settled will be spoken."""
+        tokens = self._preview()
+        if (held := self._markup.held).isalnum():
+            tokens.append(Token("", held, "", 0, 0))
+        words, _ = self._read(Cursor(tokens, self._next, None, final=True))
+        return " ".join(word.text for word in words)[:_LONGEST_AHEAD]
+
+    def pause(self, *, long: bool = False) -> list[Word]:
+        """The stream is quiet: release a finished sentence or line. If `long`, release all, as a sentence."""
+        if not long:
+            tokens = self._preview()
+            if len(tokens) == self._next or not looks_finished(Cursor(tokens, len(tokens) - 1, None, final=True)):
+                return []
+        elif _LETTER_OR_DIGIT.search(self._markup.held):
+            self._markup.feed("", final=True)
+        return self._settle(final=True)
+
+    def close(self) -> list[Word]:
+        self._markup.feed("", final=True)
+        return self._settle(final=True)
+
+    def _preview(self) -> list[Token]:
+        return self._tokenizer.tokens[: self._next] + self._tokenizer.preview(self._next)
+
+    def _settle(self, *, final: bool) -> list[Word]:
+        if final:
+            self._tokenizer.flush()
+        tokens = self._tokenizer.tokens
+        words, index = self._read(Cursor(tokens, self._next, self._tokenizer.arriving, final))
+        self._next = min(index, _LOOK_BEHIND)
+        del tokens[: index - self._next]
+        return words
+
+    def _read(self, cursor: Cursor) -> tuple[list[Word], int]:
+        """The words from the cursor on that are settled, and the index of the first token that is not."""
+        words: list[Word] = []
+        try:
+            while cursor.index < len(cursor.tokens):
+                cursor.following()
+                spoken = (self._pronunciations and self._pronunciations.say(cursor)) or self._language.say(cursor)
+                mark, boundary = ("", "word") if spoken.flows_on else break_after(spoken.last)
+                start, end = cursor.token.start, spoken.last.token.end
+                *inner, last = [text for text in spoken.text.split() if _LETTER_OR_DIGIT.search(text)]
+                for text in inner:
+                    bare = text.rstrip(_MARKS)
+                    words.append(Word(bare + ",", start, end, "clause") if text[-1] == "," else Word(bare, start, end))
+                words.append(Word(last.rstrip(_MARKS) + mark, start, end, boundary))
+                cursor.index = spoken.last.index + 1
+        except Unsettled:
+            pass
+        return words, cursor.index
+
+
+def speakable(text: str, *, language: str = "en", pronunciations: Mapping[str, str] | None = None) -> str:
+    """What a voice is given for `text`."""
+    reasoning = ReasoningFilter()
+    reader = Reader(language, pronunciations)
+    words = reader.feed(reasoning.feed(text) + reasoning.close()) + reader.close()
+    return " ".join(word.text for word in words)
+
+
+def sentences(text: str) -> list[str]:
+    """`text` cut after each sentence, as written. Only the white space between sentences is left out."""
+    reader = Reader()
+    ends = [word.end for word in reader.feed(text) + reader.close() if word.boundary == "sentence"]
+    cuts = [0, *ends[:-1], len(text)]
+    return [sentence for start, end in pairwise(cuts) if (sentence := text[start:end].strip())]
