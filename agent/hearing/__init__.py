@@ -1,0 +1,1 @@
+"""Listening: from the microphone to the words of a finished turn."""

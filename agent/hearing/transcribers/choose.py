@@ -1,0 +1,46 @@
+"""Turns a transcriber's name into a transcriber."""
+
+import inspect
+import re
+from typing import cast
+
+from firstword.agent.hearing.transcribers.contract import Transcriber
+from firstword.agent.hearing.transcribers.whisper import DEFAULT_REPO, Whisper
+from firstword.pipeline import plugins
+from firstword.pipeline.errors import FirstwordError
+
+DEFAULT_TRANSCRIBER = f"whisper:{DEFAULT_REPO}"
+
+_ENTRY_POINTS = "firstword.transcribers"
+_BUILT_IN = ["whisper[:HUB_REPO_OR_FOLDER]", "openai[:MODEL]", "groq[:MODEL]", "deepgram[:MODEL]", "azure"]
+
+
+def choose_transcriber(spec: str, *, language: str = "en") -> Transcriber:
+    """The backend that `spec` names. Nothing is loaded and no request is made until it is entered.
+
+    `language` is a code such as "en" or "de-AT". Plug-ins are not told it.
+    """
+    if not re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*", language):
+        raise FirstwordError(f"{language!r} is not a language code; write it like en or de-AT")
+    language = language.replace("_", "-")
+
+    spec = spec.strip()
+    kind, _, named = spec.partition(":")
+    if kind == "whisper":
+        return Whisper(named or DEFAULT_REPO, language=language)
+    return _plugin(spec)
+
+
+def _plugin(spec: str) -> Transcriber:
+    found = plugins.find(spec, _ENTRY_POINTS)
+    if found is None:
+        choices = ", ".join([*_BUILT_IN, *plugins.installed(_ENTRY_POINTS)])
+        raise FirstwordError(
+            f"unknown transcriber {spec!r}; choose {choices}, a base URL such as http://localhost:8000/v1, "
+            "or module:attribute for a module that Python can import"
+        )
+    if not (callable(found) and any(map(inspect.iscoroutinefunction, (found, type(found).__call__)))):
+        raise FirstwordError(
+            f"{spec} is not a transcriber; write it as `async def transcribe(samples)` that returns text"
+        )
+    return cast(Transcriber, found)

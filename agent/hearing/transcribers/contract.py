@@ -1,0 +1,38 @@
+"""What a transcriber promises.
+
+One that holds a resource is also an async context manager. It is entered once, in a task of its own,
+and that is where it loads its model or opens its connection.
+"""
+
+from typing import Protocol, runtime_checkable
+
+from firstword.pipeline.contracts import Samples
+
+SAMPLE_RATE = 16_000
+
+
+class Transcriber(Protocol):
+    """Turns speech into text. An `async def transcribe(samples)` is one."""
+
+    async def __call__(self, samples: Samples, /) -> str:
+        """The words of an utterance so far, or "" if it has none. `samples` is 16 kHz, and must not be changed.
+
+        This is called at each short pause, and on half-second snippets of speech over a reply. It may be cancelled
+        at any moment, and called again with a longer version of the same utterance. Calls may overlap.
+        A fault is a `FirstwordError`, and does not spoil the next call.
+        """
+
+
+@runtime_checkable
+class StreamingTranscriber(Transcriber, Protocol):
+    """A transcriber that works while the user speaks, so that little is left to do at the pause.
+
+    The call still gets the whole utterance. If that starts with the same samples as were fed, only the rest is new;
+    if it stops short of them, the answer may cover them all. Any other audio is transcribed by itself.
+    """
+
+    def begin(self) -> None:
+        """Start a new utterance, and forget the one before."""
+
+    def feed(self, samples: Samples, /) -> None:
+        """Take the utterance's next audio. This neither waits nor raises: a fault is left for the call to report."""
