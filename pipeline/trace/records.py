@@ -1,0 +1,108 @@
+"""The trace format: JSON Lines, one turn to a line, each line complete in itself.
+
+Version 1 must always open. Keys may be added to it, since readers ignore those that they do not know;
+renaming one, or changing what it means, takes a new version.
+"""
+
+import math
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from firstword.pipeline.trace.marks import Span
+from firstword.pipeline.trace.turn import Turn, rounded
+
+VERSION_KEY = "firstword_trace"
+VERSION = 1
+WITHHELD = "failed; the trace leaves out the error's text"
+
+
+@dataclass
+class Record:
+    """A turn, with when and how it was run."""
+
+    turn: Turn
+    started: float
+    """Seconds since the Unix epoch."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    variant: str = ""
+    """The ladder step or the compared setting that it belongs to."""
+    round: str = ""
+    """Shared by the turns of a comparison that answered the same prompt, one after another."""
+    last_sample_ms: float | None = None
+    """When the voice gave its last sample, if the voice was profiled alone."""
+
+
+def encode(record: Record, *, text: bool) -> dict[str, Any]:
+    turn = record.turn
+    line: dict[str, Any] = {
+        VERSION_KEY: VERSION,
+        "started": datetime.fromtimestamp(record.started, UTC).isoformat(),
+        "ttfaw_ms": turn.ttfaw_ms,
+        "waits": turn.waits,
+        "stall_ms": turn.stall_ms,
+        "first_byte_ms": turn.first_byte_ms,
+        "cold": turn.cold,
+        "interrupted": turn.interrupted,
+        "error": turn.error and (turn.error if text else WITHHELD),  # an error may quote the prompt
+        "settings": {name: value for name, value in record.settings.items() if text or name != "pronunciations"},
+    }
+    line |= {key: value for key in ("variant", "round", "last_sample_ms") if (value := getattr(record, key))}
+    if text:
+        line |= {"prompt": turn.prompt, "reply": turn.reply, "heard": turn.heard}
+    line["tokens"] = [[ms, token if text else ""] for ms, token in turn.tokens]
+    line["spans"] = [[name, rounded(start), rounded(end)] for name, start, end in turn.spans]
+    return line
+
+
+def decode(line: dict[str, Any]) -> Record:
+    """Raises ValueError if a key that we know holds the wrong kind of value."""
+    try:
+        turn = Turn(
+            prompt=str(line.get("prompt") or ""),
+            reply=str(line.get("reply") or ""),
+            heard=str(line.get("heard") or ""),
+            ttfaw_ms=_optional_ms(line["ttfaw_ms"]),
+            waits={name: _ms(ms) for name, ms in (line.get("waits") or {}).items()},
+            stall_ms=_ms(line.get("stall_ms") or 0),
+            first_byte_ms=_optional_ms(line.get("first_byte_ms")),
+            cold=bool(line.get("cold")),
+            interrupted=bool(line.get("interrupted")),
+            error=str(line["error"]) if line.get("error") else None,
+            tokens=[(_ms(token[0]), str(token[1])) for token in line.get("tokens") or ()],
+            spans=[Span(str(span[0]), _ms(span[1]), _ms(span[2])) for span in line.get("spans") or ()],
+        )
+        return Record(
+            turn,
+            started=datetime.fromisoformat(line["started"]).timestamp(),
+            settings=dict(line.get("settings") or {}),
+            variant=str(line.get("variant") or ""),
+            round=str(line.get("round") or ""),
+            last_sample_ms=_optional_ms(line.get("last_sample_ms")),
+        )
+    except (TypeError, LookupError, AttributeError, OverflowError) as error:
+        raise ValueError(error) from error
+
+
+def _ms(value: Any) -> float:
+    if not math.isfinite(ms := float(value)):
+        raise ValueError(f"{value} is not a time")
+    return ms
+
+
+def _optional_ms(value: Any) -> float | None:
+    return None if value is None else _ms(value)
+
+
+def without_credentials(spec: str) -> str:
+    """A backend's name, less the parts of a URL that may hold a key."""
+    if "://" not in spec:
+        return spec
+    return re.split(r"[?#]", re.sub(r"://.*@", "://", spec))[0]
+
+
+def started_before_now(turn: Turn) -> float:
+    """When a turn that has just ended began, going by the last thing that it did."""
+    last_ms = max([0.0, *(span.end_ms for span in turn.spans), *(ms for ms, _ in turn.tokens[-1:])])
+    return datetime.now(UTC).timestamp() - last_ms / 1000

@@ -1,0 +1,118 @@
+"""Reads and appends to trace files."""
+
+import codecs
+import io
+import json
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.trace.records import VERSION, VERSION_KEY, Record, decode, encode
+
+logger = logging.getLogger("firstword")
+
+OPENING = f'{{"{VERSION_KEY}"'
+LONGEST_FIRST_LINE = 2**24
+
+
+class TraceWriter:
+    """Appends each turn in one write, so that several programs can share a file."""
+
+    def __init__(self, path: str | os.PathLike[str], *, text: bool = True) -> None:
+        self._path, self._text = Path(path).expanduser(), text
+        self._failing = False
+        try:
+            self._mid_line = self._path.is_file() and self._ends_mid_line()
+            self._file = self._path.open("ab", buffering=0)
+        except OSError as error:
+            raise FirstwordError(f"cannot write the trace {path} ({error.strerror}); give it another path") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def write(self, record: Record) -> None:
+        """A full disk is warned of, and does not end the conversation."""
+        line = json.dumps(encode(record, text=self._text), separators=(",", ":"))
+        data = (("\n" if self._mid_line else "") + line + "\n").encode()
+        try:
+            while data:
+                data, self._mid_line = data[self._file.write(data) :], True
+            self._mid_line = self._failing = False
+        except OSError as error:
+            if not self._failing:
+                logger.warning("Turns are missing from the trace %s (%s); free some space", self._path, error.strerror)
+            self._failing = True
+
+    def _ends_mid_line(self) -> bool:
+        with self._path.open("rb") as file:
+            lines = iter(lambda: file.readline(LONGEST_FIRST_LINE).decode("utf-8-sig", "replace"), "")
+            first = next((line.strip() for line in lines if line.strip()), None)
+            if first is None:
+                return False
+            if _parsed(first, self._path) is None and not _is_cut_off(first):
+                raise FirstwordError(f"{self._path} holds something other than a trace; give the trace another path")
+            file.seek(-1, os.SEEK_END)
+            return file.read(1) != b"\n"
+
+
+def read_trace(path: str | os.PathLike[str]) -> Iterator[Record]:
+    """The turns of a trace, one at a time. Lines that are cut off or damaged are left out, with a warning."""
+    turns = damaged = first_damaged = 0
+    is_trace = False
+    for number, text in _lines(path):
+        line = _parsed(text, path)
+        is_trace = is_trace or line is not None or _is_cut_off(text)
+        try:
+            record = decode(line or {})
+        except ValueError:
+            damaged, first_damaged = damaged + 1, first_damaged or number
+        else:
+            turns += 1
+            yield record
+    if damaged and not is_trace:
+        raise FirstwordError(f"{path} is not a trace; save one with --trace FILE, or give prompts with --prompts")
+    if not turns:
+        state = "holds no whole turn" if damaged else "is empty"
+        raise FirstwordError(f"the trace {path} {state}; save some turns with --trace FILE")
+    if damaged:
+        which = f"line {first_damaged}" if damaged == 1 else f"{damaged} lines, from line {first_damaged},"
+        logger.warning("Left out %s of %s: cut off or damaged", which, path)
+
+
+def _lines(path: str | os.PathLike[str]) -> Iterator[tuple[int, str]]:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell redirects
+            for number, line in enumerate(io.TextIOWrapper(file, "utf-16" if wide else "utf-8", "replace"), 1):
+                if line := line.lstrip("\ufeff").strip():
+                    yield number, line
+    except OSError as error:
+        raise FirstwordError(f"cannot read {path} ({error.strerror}); check the path") from error
+
+
+def _parsed(text: str, path: str | os.PathLike[str]) -> dict[str, Any] | None:
+    try:
+        line = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(line, dict) or VERSION_KEY not in line:
+        return None
+    if line[VERSION_KEY] != VERSION:
+        raise FirstwordError(
+            f"{path} has trace format {line[VERSION_KEY]!r}, and this firstword knows format {VERSION}; "
+            "upgrade firstword"
+        )
+    return line
+
+
+def _is_cut_off(text: str) -> bool:
+    return text.startswith(OPENING) or OPENING.startswith(text)
