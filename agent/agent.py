@@ -7,11 +7,13 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from typing import Any, Literal, Self
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskGroup
 
+from firstword.agent.backends import Backends
 from firstword.agent.history import History
 from firstword.agent.llm import choose_llm
 from firstword.agent.output import open_sink
+from firstword.agent.recording import recording
 from firstword.agent.settings import load_settings
 from firstword.pipeline.contracts import LanguageModel, Message, Prepares, Sink, Voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
@@ -54,12 +56,10 @@ class Agent(anyio.AsyncContextManagerMixin):
         self._voice = choose_voice(chosen.voice) if voice is None or isinstance(voice, str) else voice
         self._given_sink = sink
         self._on_text = on_text
-        self._observers = [on_turn] if on_turn else []
+        self._on_turn = on_turn
         self._history = History(chosen.system, chosen.history_tokens)
         self._pace = Pace()
         self._tasks: TaskGroup | None = None
-        self._loaded: list[object] = []
-        self._cold = True
         self._reply: Reply | None = None
 
     @property
@@ -91,26 +91,30 @@ class Agent(anyio.AsyncContextManagerMixin):
         if self._reply:
             self._reply.interrupt()
 
+    def forget(self) -> None:
+        """Start a new conversation."""
+        self._history.clear()
+
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         async with AsyncExitStack() as stack:
             stack.enter_context(ungrouped())
+            self._record = stack.enter_context(recording(self.settings))
             self._sink = await self._open_sink(stack)
             self._tasks = await stack.enter_async_context(anyio.create_task_group())
-            self._floor, self._closing, self._preparing = (
-                anyio.Lock(fast_acquire=True),
-                anyio.Event(),
-                anyio.CancelScope(),
-            )
+            self._backends = Backends(self._tasks)
+            self._floor = anyio.Lock(fast_acquire=True)
+            self._preparing = anyio.CancelScope()
+            self._cold = not self.settings.warm
             try:
                 if self.settings.warm:
-                    await self._load(prepare=True)
+                    await self._warm()
                 yield self
             finally:
                 self.interrupt()
                 self._preparing.cancel()
-                self._closing.set()
-                self._tasks, self._loaded, self._cold = None, [], True
+                self._backends.close()
+                self._tasks = None
 
     async def _open_sink(self, stack: AsyncExitStack) -> Sink:
         if self._given_sink is None:
@@ -119,29 +123,11 @@ class Agent(anyio.AsyncContextManagerMixin):
             await stack.enter_async_context(self._given_sink)
         return self._given_sink
 
-    async def _load(self, *, prepare: bool) -> None:
-        """Open the backends side by side."""
-
-        async def load(backend: object, tasks: TaskGroup) -> None:
-            if isinstance(backend, AbstractAsyncContextManager) and backend not in self._loaded:
-                await tasks.start(self._hold, backend)
-                self._loaded.append(backend)
-            if prepare and isinstance(backend, Prepares):
-                await backend.prepare(self.history)
-
-        assert self._tasks
-        async with anyio.create_task_group() as loading:
-            for backend in (self._llm, self._voice):
-                loading.start_soon(load, backend, self._tasks)
-        self._cold = False
-        if prepare:
-            speakable("It is 5 p.m., and *warm*.", language=self._voice.language)  # its first use is slow
-
-    async def _hold(self, backend: AbstractAsyncContextManager[object], *, task_status: TaskStatus[None]) -> None:
-        """A backend lives in a task of its own, so that it may have a task group."""
-        async with backend:
-            task_status.started()
-            await self._closing.wait()
+    async def _warm(self) -> None:
+        await self._backends.open(self._llm, self._voice)
+        speakable("It is 5 p.m., and *warm*.", language=self._voice.language)  # its first use is slow
+        if isinstance(self._llm, Prepares):
+            await self._llm.prepare(self.history)
 
     async def _speak(self, turn: Turn, source: Source, *, from_llm: bool) -> None:
         if self._tasks is None:
@@ -161,15 +147,17 @@ class Agent(anyio.AsyncContextManagerMixin):
             self._reply = reply
             try:
                 if self._cold:
-                    with ungrouped(), marks.stage("load"):
-                        await self._load(prepare=False)
+                    with marks.stage("load"):
+                        await self._backends.open(self._llm, self._voice)
+                    self._cold = False
                 await reply.run(source, from_llm=from_llm)
             finally:
                 self._reply = None
                 if from_llm:
                     self._remember(turn)
-                for observe in self._observers:
-                    observe(turn)
+                if self._on_turn:
+                    self._on_turn(turn)
+                self._record(turn)
 
     def _remember(self, turn: Turn) -> None:
         self._history.add(turn)

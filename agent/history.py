@@ -18,6 +18,9 @@ class History:
         """A copy, so that a backend may change it."""
         return [dict(message) for part in (self._system, *self._exchanges) for message in part]
 
+    def clear(self) -> None:
+        self._exchanges.clear()
+
     def add(self, turn: Turn) -> None:
         if turn.error and not turn.heard:
             return  # a prompt that the model refused would fail every later turn too

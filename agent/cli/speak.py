@@ -82,7 +82,9 @@ def _converse(
             failed = True
             complain(turn.error)
 
-    settings = flags.settings() | ({} if with_llm else {"llm": False})
+    settings = flags.settings()
+    if not with_llm:
+        settings["llm"] = False
     agent = Agent(on_text=show_text if echo else None, on_turn=report, **settings)
     signals = Signals()
 

@@ -44,6 +44,10 @@ class PiperVoice:
     def language(self) -> str:
         return self._model.language
 
+    @property
+    def is_cached(self) -> bool:
+        return files.cache_entry(self.name).is_dir()
+
     async def __aenter__(self) -> Self:
         self._model = await workers.load(self._load)
         return self

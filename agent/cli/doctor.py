@@ -1,0 +1,147 @@
+"""`doctor`: checks what a turn needs, and names each fix. It downloads nothing."""
+
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import typer
+
+from firstword.agent.cli.flags import Flags, with_flags
+from firstword.agent.cli.signals import Signals
+from firstword.agent.cli.terminal import plain, show_json
+from firstword.agent.llm import choose_llm
+from firstword.agent.llm.remote import RemoteLLM
+from firstword.agent.output import speaker
+from firstword.agent.settings import Settings, load_settings
+from firstword.pipeline.audio import FileSink, NoDevice
+from firstword.pipeline.errors import describe
+from firstword.pipeline.inference.cache import cache_folder
+from firstword.tts import choose_voice
+
+SLOW_DEVICE_S = 0.02
+ROOM_FOR_MODELS = 2e9
+
+Status = Literal["ok", "note", "FAIL"]
+Outcome = tuple[Status, str]
+
+
+@dataclass
+class Finding:
+    check: str
+    status: str
+    detail: str
+
+
+@with_flags
+def doctor(flags: Flags) -> None:
+    """Check devices, models, GPU and endpoints, and name each fix."""
+    settings = load_settings(**flags.settings())
+    findings: list[Finding] = []
+
+    async def examine() -> None:
+        for name, check in CHECKS.items():
+            try:
+                status, detail = await check(settings)
+            except Exception as error:  # one broken part must not hide the others
+                status, detail = "FAIL", describe(error)
+            findings.append(Finding(name, status.lower(), detail))
+            if not flags.json:
+                print(f"{status:<5} {name:<8} {plain(detail)}", flush=True)
+
+    signals = Signals()
+    signals.run(examine)
+    signals.exit_if_received()
+    if flags.json:
+        show_json({"checks": [asdict(finding) for finding in findings]})
+    if any(finding.status == "fail" for finding in findings):
+        raise typer.Exit(1)
+
+
+async def _speaker(settings: Settings) -> Outcome:
+    if settings.out:
+        sink = await FileSink(settings.out).__aenter__()  # only looks; leaving it would write an empty file
+        return "ok", f"none needed; {sink.path} can be written"
+    try:
+        async with speaker(settings) as device:
+            detail = f"{device.name}, with a buffer of {device.latency * 1000:.0f} ms"
+    except NoDevice as error:
+        return "note", f"{error}. Until then, sound goes to a WAV file"
+    if device.latency > SLOW_DEVICE_S:
+        return "note", f"{detail}, which every turn waits for; try another with --speaker"
+    return "ok", detail
+
+
+async def _devices(settings: Settings) -> Outcome:
+    try:
+        import sounddevice
+    except OSError:
+        return "note", "none can be listed without PortAudio"
+    names = [f"{info['index']} {info['name']}" for info in sounddevice.query_devices() if info["max_output_channels"]]
+    return ("ok", "; ".join(names)) if names else ("note", "PortAudio finds no output")
+
+
+async def _runtime(settings: Settings) -> Outcome:
+    from importlib.metadata import PackageNotFoundError, version
+
+    wheels = []
+    for name in ("onnxruntime", "onnxruntime-gpu"):
+        with suppress(PackageNotFoundError):
+            wheels.append(f"{name} {version(name)}")
+    if len(wheels) > 1:
+        return "FAIL", f"{' and '.join(wheels)} overwrite each other; uninstall both, then install one"
+    from firstword.pipeline.inference.sessions import onnxruntime, thread_count
+
+    return "ok", f"ONNX Runtime {onnxruntime.__version__}, on {thread_count()} CPU threads"
+
+
+async def _gpu(settings: Settings) -> Outcome:
+    if shutil.which("nvidia-smi"):
+        return "note", "an NVIDIA driver is installed, but local models run on the CPU; serve an LLM on it with Ollama"
+    return "ok", "no NVIDIA driver, and none is needed"
+
+
+async def _cache(settings: Settings) -> Outcome:
+    folder = cache_folder().absolute()
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        return "FAIL", f"{folder} cannot be written; set FIRSTWORD_CACHE to a folder that can"
+    free = shutil.disk_usage(existing).free
+    if free < ROOM_FOR_MODELS:
+        return "note", f"{folder} has {free / 1e9:.1f} GB free, and the default models need 2; set FIRSTWORD_CACHE"
+    return "ok", f"{folder}, with {free / 1e9:.0f} GB free"
+
+
+async def _voice(settings: Settings) -> Outcome:
+    return await _loads(settings.voice, choose_voice(settings.voice))
+
+
+async def _llm(settings: Settings) -> Outcome:
+    llm = choose_llm(settings.llm, model=settings.model)
+    if isinstance(llm, RemoteLLM):
+        async with llm:
+            await llm.check()
+        return "ok", "the server answers, and does not refuse the key"
+    return await _loads(settings.llm, llm)
+
+
+async def _loads(spec: str, backend: object) -> Outcome:
+    if not getattr(backend, "is_cached", True):
+        return "note", f"{spec} is not prepared yet; the first `firstword ask` does that, and may need the network"
+    if isinstance(backend, AbstractAsyncContextManager):
+        async with backend:
+            pass
+    return "ok", f"{spec} loads"
+
+
+CHECKS: dict[str, Callable[[Settings], Awaitable[Outcome]]] = {
+    "speaker": _speaker,
+    "devices": _devices,
+    "runtime": _runtime,
+    "gpu": _gpu,
+    "cache": _cache,
+    "voice": _voice,
+    "llm": _llm,
+}
