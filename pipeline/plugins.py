@@ -19,8 +19,10 @@ def find(spec: str, group: str) -> object | None:
     from importlib.metadata import entry_points
 
     module, _, attribute = spec.partition(":")
+    module = module.removesuffix(".py")
+    points = entry_points(group=group, name=spec)
     try:
-        if points := entry_points(group=group, name=spec):
+        if points:
             found = next(iter(points)).load()
         elif all(part.isidentifier() for part in [*module.split("."), *attribute.split(".")]):
             # A console script's path lacks the working folder. It goes last, so that it hides no library.
@@ -30,8 +32,8 @@ def find(spec: str, group: str) -> object | None:
         else:
             return None
         backend: object = found() if isinstance(found, type) else found
-    except Exception as error:  # the user's module may raise anything
-        if isinstance(error, ModuleNotFoundError) and error.name == module.partition(".")[0]:
+    except (Exception, SystemExit) as error:  # the user's module may raise anything, or be a script that exits
+        if not points and isinstance(error, ModuleNotFoundError) and error.name == module.partition(".")[0]:
             return None
         raise FirstwordError(f"cannot load {spec} ({describe(error)}); check that name and its module") from error
     return backend

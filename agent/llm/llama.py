@@ -26,12 +26,16 @@ CONTRIB = "com.microsoft"
 @dataclass(frozen=True)
 class Architecture:
     layers: int
+    hidden_size: int
+    inner_size: int
     heads: int
     kv_heads: int
     head_size: int
     context: int
     epsilon: float
     rope: dict[str, Any]
+    tied: bool
+    """Whether the embeddings may serve as the output layer too."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> Self:
@@ -46,22 +50,42 @@ class Architecture:
         ]:
             if found not in supported:
                 raise checkpoint.unusable(f"its {what}, {found}, is not supported")
-        heads = config["num_attention_heads"]
-        head_size = config.get("head_dim") or config["hidden_size"] // heads
-        if head_size % 16 or any(
-            size % BLOCK for size in (config["hidden_size"], config["intermediate_size"], heads * head_size)
-        ):
+        hidden_size, inner_size, heads = (
+            config["hidden_size"],
+            config["intermediate_size"],
+            config["num_attention_heads"],
+        )
+        head_size = config.get("head_dim") or hidden_size // heads
+        if head_size % 16 or any(size % BLOCK for size in (hidden_size, inner_size, heads * head_size)):
             raise checkpoint.unusable("its layer sizes are not supported")
         window = config.get("use_sliding_window") and config.get("sliding_window")
         return cls(
             layers=config["num_hidden_layers"],
+            hidden_size=hidden_size,
+            inner_size=inner_size,
             heads=heads,
             kv_heads=config.get("num_key_value_heads") or heads,
             head_size=head_size,
             context=min(CONTEXT, config.get("max_position_embeddings", CONTEXT), window or CONTEXT),
             epsilon=float(config.get("rms_norm_eps", 1e-6)),
             rope=rope,
+            tied=config.get("tie_word_embeddings", True),
         )
+
+    def layer_shapes(self) -> dict[str, tuple[int, int]]:
+        queries, keys = self.heads * self.head_size, self.kv_heads * self.head_size
+        rows = {
+            "q_proj": queries,
+            "k_proj": keys,
+            "v_proj": keys,
+            "gate_proj": self.inner_size,
+            "up_proj": self.inner_size,
+        }
+        return {
+            **{name: (count, self.hidden_size) for name, count in rows.items()},
+            "o_proj": (self.hidden_size, queries),
+            "down_proj": (self.hidden_size, self.inner_size),
+        }
 
     def rotary_angles(self) -> NDArray[np.float64]:
         rope = self.rope
@@ -96,7 +120,7 @@ class _Builder:
             x = self._op("Add", [x, self._feed_forward(x, layer)])
         self._constants.append(numpy_helper.from_array(np.array([-1]), "final"))
         x = self._norm(self._op("Gather", [x, "final"], axis=1), "model.norm")
-        head = "lm_head" if "lm_head.weight" in self._checkpoint else "model.embed_tokens"
+        head = "model.embed_tokens" if self._shape.tied and "lm_head.weight" not in self._checkpoint else "lm_head"
         self._nodes.append(helper.make_node("Identity", [self._linear(x, head)], ["logits"]))
 
         value = helper.make_tensor_value_info
@@ -144,7 +168,7 @@ class _Builder:
 
     def _linear(self, x: str, *names: str) -> str:
         """The named layers applied to `x`, with their outputs side by side."""
-        matrix = np.concatenate([self._checkpoint[f"{name}.weight"] for name in names])
+        matrix = np.concatenate([self._matrix(name) for name in names])
         rows, columns = matrix.shape
         codes, scales = _quantize(matrix)
         x = self._op(
@@ -161,6 +185,12 @@ class _Builder:
             bias = np.concatenate([self._checkpoint[f"{name}.bias"] for name in names])
             x = self._op("Add", [x, self._stored(bias.astype(np.float32))])
         return x
+
+    def _matrix(self, name: str) -> NDArray[Any]:
+        matrix = self._checkpoint[f"{name}.weight"]
+        if matrix.shape != self._shape.layer_shapes().get(name.rpartition(".")[2], matrix.shape):
+            raise self._checkpoint.unusable(f"its config.json and the shape of {name} do not match")
+        return matrix
 
     def _op(self, kind: str, inputs: list[str], also: tuple[str, ...] = (), **attributes: Any) -> str:
         output = f"{kind}.{len(self._nodes)}"

@@ -68,7 +68,7 @@ class Prompts:
         for latest, size in enumerate(sizes):
             total += size
             if total > room * DROP_ABOVE:
-                while first < latest and total > room * DROP_TO:
+                while total > room * DROP_TO and (first < latest or (first == latest and size > room)):
                     total -= sizes[first]
                     first += 1
         return turns[first:]

@@ -27,13 +27,15 @@ def download(repo: str, filename: str) -> Path:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
+    found = None  # or a path, or a marker that the hub had no such file when it was last asked
     try:
         if isinstance(found := try_to_load_from_cache(repo, filename), str):
             return Path(found)
         return Path(hf_hub_download(repo, filename))
     except Exception as error:  # the hub client lets those of its HTTP library through
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        if isinstance(error, errors.HFValidationError) or getattr(response, "status_code", 0) in (401, 403, 404):
+        refused = getattr(response, "status_code", 0) in (401, 403, 404)
+        if refused or found is not None or isinstance(error, errors.HFValidationError):
             raise NotOnHub(
                 f"huggingface.co does not serve {repo}/{filename}; check the name, or set HF_TOKEN if it is private"
             ) from error
@@ -50,7 +52,7 @@ def entry(kind: str, name: str, *, recipe: int, sources: Iterable[Path] = ()) ->
     """
     stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in sources]
     digest = hashlib.sha256(repr((name, recipe, stamps)).encode()).hexdigest()[:10]
-    label = re.sub(r"[^\w.-]+", "-", name)[-60:].strip("-.")
+    label = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII)[-60:].strip("-.")
     return cache_folder() / kind / f"{label}-{digest}"
 
 
