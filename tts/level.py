@@ -23,7 +23,7 @@ def trimmed(samples: Samples, most: int, sample_rate: int) -> Samples:
     """Drop up to `most` samples of leading silence. A consonant that starts sooner than that is kept whole."""
     step = round(STEP_S * sample_rate)
     sound = first_loud(samples[:most], step, ROOM_TONE)
-    start = max(0, (min(most, len(samples)) if sound is None else sound) - step)
+    start = max(0, (min(most, len(samples)) if sound is None else sound) - 2 * step)
     rest = samples[start:].copy()
     rest[:step] *= np.linspace(0, 1, len(rest[:step]), dtype=np.float32)
     return rest
