@@ -13,7 +13,7 @@ _MARKS = str.maketrans(
             ".": "。｡．।॥۔։።။។",
             "?": "？؟‽⁇⁈⁉",
             "!": "！‼",
-            ",": "，、،—―–()（）→•·",
+            ",": "，、،—―–→•·",
             ";": "；؛",
             ":": "：",
             "...": "…",
@@ -22,7 +22,7 @@ _MARKS = str.maketrans(
     }
 )
 _ELLIPSIS = re.compile(r"\. ?\.")
-_DASH = re.compile(r" -|--")
+_DASH_OR_BRACKET = re.compile(r" -|--|[()（）]")
 _CLOSED = re.compile(r"""[.!?] ?["'”’»)」』）]""")
 _DOTTED = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]")
 _LIST_MARKER = re.compile(r"\d{1,3}|[a-hA-H]|[ivx]{1,4}")
@@ -72,10 +72,10 @@ def break_after(cursor: Cursor) -> tuple[str, Boundary]:
     if not trail and not lead and character and token.gap is Gap.SPACE:
         return "", "word"
     stop = "?" if "?" in trail else "!" if "!" in trail else "." if "." in trail else ""
-    pause = next((mark for mark in ";:," if mark in trail), "," if _DASH.search(trail) else "")
+    pause = next((mark for mark in ";:," if mark in trail), "," if _DASH_OR_BRACKET.search(trail) else "")
     if not character:
         return stop or (":" if pause == ":" else "." if token.gap is Gap.BLOCK else pause), "sentence"
-    if stop and not trail.endswith((",", ";", ":"), 0, len(token.trail.rstrip(")）—–"))):
+    if stop and not trail.rstrip('"”’)').endswith((",", ";", ":")):
         if _is_list_marker(cursor):
             return ",", "clause"
         if _ends_sentence(cursor, trail, stop):

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from firstword.pipeline.text.tokens import Gap, Token
 
+LOOK_BEHIND = 6
+"""How many spoken tokens a rule can still see."""
 _LEADING_LETTERS = re.compile(r"[^\W_]*")
 
 
@@ -53,6 +55,10 @@ class Cursor:
         earlier = self.tokens[self.index - distance : self.index]
         return None if any(token.gap is Gap.BLOCK for token in earlier) else earlier[0]
 
+    def recent(self, count: int = LOOK_BEHIND) -> list[Token]:
+        """The tokens before this one, nearest first."""
+        return [token for distance in range(1, count + 1) if (token := self.before(distance))]
+
     def word_before(self, distance: int = 1) -> str:
         token = self.before(distance)
         return token.core if token else ""
@@ -81,12 +87,12 @@ class Cursor:
         return bool(character) and not lead and not self.token.trail and self.token.gap <= Gap.LINE
 
     def next_word(self, among: Vocabulary | None = None) -> str:
-        """The next token's core, or "" if there is none or it is not `among` the given words."""
+        """The next token's core, or "" if there is none or it is not `among` the words. "km/h" counts as "km"."""
         if not self.next_character:
             return ""
         if self.index + 1 < len(self.tokens):
             word = self.tokens[self.index + 1].core
-            return word if among is None or word in among else ""
+            return word if among is None or word.partition("/")[0] in among else ""
         if among is None or (self.arriving and among.may_hold(self.arriving[1])):
             raise Unsettled
         return ""

@@ -6,15 +6,13 @@ from itertools import pairwise
 
 from firstword.pipeline.contracts import Word
 from firstword.pipeline.text.boundaries import break_after, looks_finished
-from firstword.pipeline.text.cursor import Cursor, Unsettled
+from firstword.pipeline.text.cursor import LOOK_BEHIND, Cursor, Unsettled
 from firstword.pipeline.text.languages import language_for
 from firstword.pipeline.text.markup import MarkupStripper
 from firstword.pipeline.text.pronunciations import Pronunciations
 from firstword.pipeline.text.reasoning import ReasoningFilter
 from firstword.pipeline.text.tokens import Token, Tokenizer
 
-_LOOK_BEHIND = 6
-"""How many spoken tokens the rules can still see."""
 _LONGEST_AHEAD = 120
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _MARKS = ",;:.!?"
@@ -65,7 +63,7 @@ class Reader:
             self._tokenizer.flush()
         tokens = self._tokenizer.tokens
         words, index = self._read(Cursor(tokens, self._next, self._tokenizer.arriving, final))
-        self._next = min(index, _LOOK_BEHIND)
+        self._next = min(index, LOOK_BEHIND)
         del tokens[: index - self._next]
         return words
 

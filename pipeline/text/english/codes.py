@@ -1,0 +1,133 @@
+"""Numbers that name something and count nothing: phones, codes, rooms, versions and network addresses."""
+
+import re
+
+from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
+from firstword.pipeline.text.english import numbers
+
+# After these, at a short distance, a number is said digit by digit.
+_CODE_WORDS = Vocabulary(
+    "code pin zip postcode passcode otp password id extension ext confirmation tracking reference ref serial ending "
+    "cvv ssn isbn"
+)
+_OWNS_A_NUMBER = Vocabulary("order account ticket case invoice booking card policy phone routing member")
+_DIAL_WORDS = Vocabulary("call dial text phone tel fax calling dialing")
+_FILLERS = Vocabulary("is was in with number no at us me on it's")
+# After these, a number is said in pairs: "room three oh five".
+_LABELS = Vocabulary("room flight suite ste apt apartment unit gate route highway interstate bus error boeing rtx")
+_STREET_TYPES = Vocabulary("st street ave avenue rd road blvd boulevard dr drive ln lane way court place")
+_VERSION_WORDS = Vocabulary(
+    "version ver v release python ubuntu ios macos android java node ruby php go rust perl django kernel cuda "
+    "section chapter figure fig table"
+)
+
+_PHONE = re.compile(r"(?:\+?\d{1,3}[-.(]{1,2})?\d{3}(?:[-.]|\)-?)\d{3}[-.]\d{4}|\+\d{7,15}|\+\d{1,3}(?:[-.]\d+){2,5}")
+_LOCAL_PHONE = re.compile(r"\d{3}-\d{4}")
+_ROUND_RANGE = re.compile(r"\d\d[05]-[1-9]\d[05]0")
+_GROUPS = re.compile(r"\d+(?:-\d+){2,}|\d{5}-\d{4}|0\d\d+-\d+")
+_GROUP = re.compile(r"\d{2,}(?:[-.]\d+)*")
+_VANITY_PHONE = re.compile(r"(1-8\d\d)-([A-Z\d-]+)")
+_IP_ADDRESS = re.compile(r"(\d{1,3}(?:\.\d{1,3}){3})(?:([:/])(\d{1,5}))?")
+_VERSION = re.compile(r"([vV])?(\d+(?:\.(?:\d+|x))*)(\+)?")
+_MOST_GROUPS = 6
+
+
+def say(cursor: Cursor) -> Spoken | None:
+    core = cursor.token.core
+    if found := _IP_ADDRESS.fullmatch(core):
+        said = " dot ".join(map(numbers.digits, found[1].split(".")))
+        if found[2]:
+            said += f" {'port' if found[2] == ':' else 'slash'} {numbers.in_pairs(found[3])}"
+        return Spoken(said, cursor)
+    if _PHONE.fullmatch(core) or _is_local_phone(cursor):
+        return Spoken(_in_groups(core), cursor)
+    if _GROUPS.fullmatch(core):
+        small = all(len(group) <= 2 for group in core.split("-"))
+        return Spoken(" ".join(map(numbers.cardinal, core.split("-"))) if small else _in_groups(core), cursor)
+    if found := _VANITY_PHONE.fullmatch(core):
+        rest = [numbers.digits(part) if part.isdecimal() else part for part in found[2].split("-")]
+        return Spoken(f"{_in_groups(found[1])}, {' '.join(rest)}", cursor)
+    if spaced := _say_spaced_groups(cursor):
+        return spaced
+    if core[0] == "#" and core[1:].isdecimal() and len(core) > 4:
+        return Spoken(f"{'' if cursor.word_before() == 'number' else 'number'} {numbers.digits(core)}", cursor)
+    return _say_version(cursor)
+
+
+def say_whole_number(cursor: Cursor) -> str | None:
+    """For a plain whole number that the words around it show to be a name."""
+    core, before = cursor.token.core, cursor.word_before()
+    if len(core) < 3:
+        return None
+    after_state = len(core) == 5 and len(before) == 2 and before.isupper()
+    if after_state or _is_announced(cursor) or (len(core) >= 7 and not core.endswith("000")) or core == "911":
+        return numbers.digits(core)
+    if before in _LABELS or _opens_street_address(cursor):
+        return numbers.in_pairs(core)
+    return None
+
+
+def _in_groups(written: str) -> str:
+    groups = ["eight hundred" if group == "800" else numbers.digits(group) for group in re.findall(r"\d+", written)]
+    return ("plus " if written[0] == "+" else "") + ", ".join(groups)
+
+
+def _is_local_phone(cursor: Cursor) -> bool:
+    core = cursor.token.core
+    return bool(_LOCAL_PHONE.fullmatch(core)) and (not _ROUND_RANGE.fullmatch(core) or _is_announced(cursor))
+
+
+def _is_announced(cursor: Cursor) -> bool:
+    """Whether the nearest word before it that means anything is one such as "code" or "dial"."""
+    numbered = False
+    for token in cursor.recent(4):
+        if token.core not in _FILLERS:
+            named = token.core in _OWNS_A_NUMBER and (numbered or len(cursor.token.core) > 4)
+            return token.trail in ("", ":", ".") and (named or token.core in _CODE_WORDS or token.core in _DIAL_WORDS)
+        numbered |= token.core in ("number", "No")
+    return False
+
+
+def _say_spaced_groups(cursor: Cursor) -> Spoken | None:
+    """Reads "(555) 123-4567", "+44 20 7946 0958" and the numbers of cards."""
+    first = cursor.token.core
+    international = first[0] == "+" and first[1:].isdecimal()
+    if not (international or (first.isdecimal() and (len(first) >= 3 or first == "1"))):
+        return None
+    groups, last = [first], cursor
+    while len(groups) < _MOST_GROUPS and last.token.trail in ("", ")") and last.next_character.isdecimal():
+        if not (_GROUP.fullmatch(last.next_word()) or (international and last.next_word().isdecimal())):
+            break
+        last = last.advance()
+        groups.append(last.token.core)
+    written = " ".join(groups)
+    figures = sum(character.isdecimal() for character in written)
+    if len(groups) > 1 and (figures >= 10 or (figures >= 6 and (international or _is_announced(cursor)))):
+        return Spoken(_in_groups(written), last)
+    return None
+
+
+def _opens_street_address(cursor: Cursor) -> bool:
+    for _ in range(2):
+        if not (cursor.runs_on and cursor.next_character.isupper()):
+            return False
+        cursor = cursor.advance()
+        if cursor.runs_on and cursor.next_word(_STREET_TYPES).istitle():
+            return True
+    return False
+
+
+def _say_version(cursor: Cursor) -> Spoken | None:
+    found = _VERSION.fullmatch(cursor.token.core)
+    if not found or "." not in found[2]:
+        return None
+    parts = found[2].split(".")
+    named = cursor.word_before() in _VERSION_WORDS and cursor.word_before() not in ("go", "table")
+    if not (found[1] or named or len(parts) > 2 or "x" in parts):
+        return None
+    said = " point ".join(
+        part if part == "x" else numbers.two_digits(part) if len(part) == 2 else numbers.cardinal(part)
+        for part in parts
+    )
+    prefix = "version" if found[1] and cursor.word_before().lower() != "version" else ""
+    return Spoken(f"{prefix} {said} {'plus' if found[3] else ''}", cursor)

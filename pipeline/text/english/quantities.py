@@ -1,0 +1,187 @@
+"""Amounts: a number or a range, with its sign, scale, currency and unit, in one token or several."""
+
+import re
+from dataclasses import dataclass
+
+from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
+from firstword.pipeline.text.english import money, numbers, symbols, units
+
+_SCALES = {"k": "thousand", "K": "thousand", "M": "million", "mn": "million", "B": "billion", "bn": "billion"}
+_MONEY_SCALES = _SCALES | {"m": "million", "MM": "million", "b": "billion", "T": "trillion", "tn": "trillion"}
+_SCALE_WORDS = Vocabulary("hundred thousand million billion trillion lakh crore bn")
+_CURRENCY_WORDS = Vocabulary(money.CURRENCIES)
+_CURRENCY_NAMES = Vocabulary("dollars euros pounds yen rupees")
+_TEMPERATURE_SCALES = Vocabulary("C F")
+_AFTER_ADJECTIVE = Vocabulary("a an")
+
+_QUANTITY = re.compile(
+    rf"""(?P<prefix>[~≈<>≤≥±+\#]?[-−–]?) (?P<currency>{money.SIGN})? (?P<minus>[-−](?=\d))? (?P<low>{numbers.AMOUNT})
+       (?: (?P<low_suffix>[^\d\-–]{{0,4}}) [-–~] {money.SIGN}? (?P<high_minus>[-−])? (?P<high>{numbers.AMOUNT}) )?
+       (?P<suffix>\D.*)?""",
+    re.VERBOSE,
+)
+_SUFFIX = re.compile(r"(?P<scale>[kKMBTmb]|MM|[mbt]n)?(?P<plus>\+)?(?P<rate>/.+)?")
+_FRACTION = re.compile(numbers.FRACTION)
+_FEET_AND_INCHES = re.compile(r"(\d)['’′](\d\d?(?:\.\d)?)″?")
+_PREFIXES = {"~": "about", "≈": "about", "#": "number", "-": "minus", "–": "minus"}
+
+
+@dataclass(slots=True)
+class _Quantity:
+    low: str
+    high: str
+    currency: str
+    last: Cursor
+    adjective: bool
+    high_minus: bool
+    scale: str = ""
+    unit: str = ""
+    modifier: str = ""
+    plus: bool = False
+
+
+def say(cursor: Cursor) -> Spoken | None:
+    """A plain whole number is not an amount yet: it may be a year or a code."""
+    core = cursor.token.core
+    if height := _FEET_AND_INCHES.fullmatch(core):
+        return Spoken(f"{numbers.cardinal(height[1])} foot {numbers.amount(height[2])}", cursor)
+    last, currency = cursor, ""
+    if core in money.CURRENCIES and cursor.token.trail in ("", ".") and cursor.next_character.isdecimal():
+        if cursor.token.trail and core != "Rs":
+            return None
+        last, currency = cursor.advance(), core
+    found = _QUANTITY.fullmatch(last.token.core)
+    if not found:
+        return None
+    adjective = cursor.word_before() in _AFTER_ADJECTIVE
+    currency = found["currency"] or currency
+    quantity = _Quantity(found["low"], found["high"] or "", currency, last, adjective, bool(found["high_minus"]))
+    if not _read_suffix(quantity, found["suffix"] or ""):
+        return None
+    if not quantity.unit:
+        _read_following_words(quantity)
+    if quantity.last is cursor and core.isdecimal() and not quantity.unit:
+        return None
+    prefix = [_PREFIXES.get(sign) or symbols.NAMES[sign] for sign in found["prefix"] + (found["minus"] or "")]
+    first_suffix = found["low_suffix"] or ""
+    if first_suffix and first_suffix not in (found["suffix"] or ""):
+        between = _MONEY_SCALES.get(first_suffix) if currency else units.name(first_suffix, many=True)
+        if not between:
+            return None
+        return Spoken(" ".join([*prefix, _words(quantity, between)]), quantity.last)
+    return Spoken(" ".join([*prefix, _words(quantity)]), quantity.last)
+
+
+def _read_suffix(quantity: _Quantity, suffix: str) -> bool:
+    if not suffix:
+        return True
+    found = _SUFFIX.fullmatch(suffix)
+    scales = _MONEY_SCALES if quantity.currency else _SCALES
+    if found and (not found["scale"] or found["scale"] in scales):
+        quantity.scale, quantity.unit = scales.get(found["scale"], ""), found["rate"] or ""
+        quantity.plus = bool(found["plus"])
+        if not quantity.currency and found["scale"] in ("K", "B") and len(quantity.last.token.core) <= 3:
+            quantity.scale = found["scale"]  # A 4K screen, seat 12B.
+    elif suffix in money.CURRENCIES:
+        quantity.currency = suffix
+    elif suffix in ("x", "×", "X"):
+        quantity.scale = "times"
+    else:
+        quantity.adjective |= suffix[0] == "-"
+        quantity.plus = suffix[-1] == "+"
+        quantity.unit = suffix.removeprefix("-").removesuffix("+")
+        if suffix == "-in" or not quantity.unit:
+            return False
+    return units.name(quantity.unit, many=True) is not None
+
+
+def _read_following_words(quantity: _Quantity) -> None:
+    last = quantity.last
+    if last.token.core[-1].isdecimal() and (mark := _unit_mark(last)):
+        quantity.unit = mark
+        return
+    if last.runs_on and last.next_character.isnumeric() and (quantity.high or quantity.low).isdecimal():
+        part = last.next_word()
+        if _FRACTION.fullmatch(part) and "over" not in numbers.fraction(part):
+            last = last.advance()
+            if quantity.high:
+                quantity.high += f"-{part}"
+            else:
+                quantity.low += f"-{part}"
+    if not quantity.scale and last.runs_on and (word := last.next_word(_SCALE_WORDS)):
+        scale, slash, rate = word.partition("/")
+        if units.name(slash + rate, many=True) is not None:
+            quantity.scale, quantity.unit = _SCALES.get(scale.lower(), scale), slash + rate
+            last = last.advance()
+    if last.runs_on and not quantity.unit:
+        if (word := last.next_word(_CURRENCY_WORDS)) in money.CURRENCIES:
+            quantity.currency, last = word, last.advance()
+        elif quantity.currency:
+            last = last.advance() if last.next_word(_CURRENCY_NAMES).isalpha() else last
+        else:
+            last = _read_unit(quantity, last)
+    quantity.last = last
+
+
+def _read_unit(quantity: _Quantity, last: Cursor) -> Cursor:
+    word = last.next_word(units.WORDS)
+    if word in units.MODIFIERS:
+        modifier = last.advance()
+        if modifier.token.trail in ("", ".") and units.name(unit := modifier.next_word(units.WORDS), many=True):
+            quantity.modifier, quantity.unit = units.MODIFIERS[word], unit
+            return modifier.advance()
+    elif word and units.name(word, many=True):
+        unit_at = last.advance()
+        # "in" is a unit only as "in." in the middle of a sentence.
+        if word != "in" or (unit_at.token.trail == "." and unit_at.next_character.islower()):
+            quantity.unit = word
+            return unit_at
+    return last
+
+
+def _unit_mark(cursor: Cursor) -> str:
+    """Feet or inches for a mark that closes no quotation."""
+    mark = cursor.token.trail[:1]
+    if mark not in ("'", '"') or not cursor.next_character.islower():
+        return ""
+    return (
+        "" if any(mark in token.lead for token in [*cursor.recent(), cursor.token]) else "ft" if mark == "'" else "in"
+    )
+
+
+def _words(quantity: _Quantity, between: str = "") -> str:
+    low, high, currency = quantity.low, quantity.high, quantity.currency
+    unit = _unit_name(quantity)
+    if currency and not quantity.scale:
+        said = money.say_sum(currency, high or low, adjective=quantity.adjective)
+    elif not high and _FRACTION.fullmatch(low) and (unit or _measure_follows(quantity.last)):
+        return _part_of(low, unit or quantity.last.next_word(), said=bool(unit))
+    else:
+        said = f"{numbers.amount(high or low)} {quantity.scale}"
+        if currency:
+            said += f" {money.name(currency, many=not quantity.adjective)}"
+    if high:
+        in_full = currency and not quantity.scale and money.has_cents(low)
+        first = money.say_sum(currency, low) if in_full else numbers.amount(low)
+        said = f"{first} {between} to {'minus' if quantity.high_minus else ''} {said}"
+    return f"{said} {'plus' if quantity.plus else ''} {unit}"
+
+
+def _unit_name(quantity: _Quantity) -> str:
+    one = not quantity.high and not quantity.scale and (quantity.low == "1" or _FRACTION.fullmatch(quantity.low))
+    last = quantity.last
+    if quantity.unit == "°" and last.runs_on and (scale := last.next_word(_TEMPERATURE_SCALES)) in ("C", "F"):
+        quantity.unit, quantity.last = f"°{scale}", last.advance()
+    name = units.name(quantity.unit, many=not (one or quantity.adjective)) or ""
+    return f"{quantity.modifier} {symbols.spell_out(name)}".strip() if name else ""
+
+
+def _measure_follows(cursor: Cursor) -> bool:
+    return cursor.runs_on and cursor.next_word(units.MEASURES).isalpha()
+
+
+def _part_of(fraction: str, unit: str, *, said: bool) -> str:
+    """Says "half a cup" and "three quarters of an inch". The unit is left out unless it is to be `said` here."""
+    part = numbers.fraction(fraction, after_whole=True)
+    words = f"{'half' if part == 'a half' else part + ' of'} {numbers.with_article(unit)}"
+    return words if said else words.removesuffix(unit)
