@@ -1,6 +1,7 @@
 """Playout, the onset of sound, and the sinks."""
 
-from firstword.pipeline.audio.device import DeviceSink, NoDevice
+from firstword.pipeline.audio.device import DeviceSink
+from firstword.pipeline.audio.portaudio import NoDevice
 from firstword.pipeline.audio.simulated import FileSink, SimulatedSink
 
 __all__ = ["DeviceSink", "FileSink", "NoDevice", "SimulatedSink"]

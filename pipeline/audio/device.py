@@ -1,27 +1,25 @@
 """A real speaker, through PortAudio."""
 
-import contextlib
-import os
+import logging
 import sys
 import time
-from collections.abc import Iterator
 from typing import Any, Self
 
 import anyio
 import numpy as np
 
 from firstword.pipeline.audio.playout import Playout
+from firstword.pipeline.audio.portaudio import NoDevice, opening
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Position, Samples
 from firstword.pipeline.errors import FirstwordError, describe
 
 MOST_QUEUED_S = 5.0  # synthesis further ahead is wasted by an interruption
 DEAD_AFTER_S = 2.0
+MANY_DROPOUTS = 5
 SWITCH_INTERVAL_S = 0.001  # Python's default of 5 ms for handing over its lock is half of the device's buffer
 
-
-class NoDevice(FirstwordError):
-    """There is no PortAudio, or nothing for it to play through."""
+logger = logging.getLogger("firstword")
 
 
 class DeviceSink:
@@ -40,6 +38,7 @@ class DeviceSink:
         self._resampler: Resampler
         self._clock_offset = 0.0
         self._called_at = 0.0
+        self._warned = False
 
     async def __aenter__(self) -> Self:
         self._clock_offset = anyio.current_time() - time.monotonic()
@@ -91,6 +90,9 @@ class DeviceSink:
     async def _until_silent(self) -> None:
         while (left := self._playout.silent_at - anyio.current_time()) > 0:
             await self._wait(left)
+        if self._playout.dropouts >= MANY_DROPOUTS and not self._warned:
+            self._warned = True
+            logger.warning("The speaker keeps running dry, so this computer is busy; set FIRSTWORD_BUFFER_MS=40")
 
     async def _wait(self, seconds: float) -> None:
         if self._dead():
@@ -102,11 +104,7 @@ class DeviceSink:
 
     def _open(self) -> None:
         device, latency = self._wanted
-        with _quiet_stderr():
-            try:
-                import sounddevice
-            except OSError as error:
-                raise NoDevice("PortAudio is missing; install it (Debian: apt install libportaudio2)") from error
+        with opening() as sounddevice:
             try:
                 info = sounddevice.query_devices(device, "output")
                 self.name, self._rate = info["name"], int(info["default_samplerate"])
@@ -136,16 +134,3 @@ class DeviceSink:
         block = playout.read(frames, at)
         out[: len(block), 0] = block
         out[len(block) :] = 0
-
-
-@contextlib.contextmanager
-def _quiet_stderr() -> Iterator[None]:
-    """ALSA and JACK print a page of complaints, from C, about every device that they probe."""
-    saved = os.dup(2)
-    try:
-        with open(os.devnull, "wb") as null:  # noqa: PTH123
-            os.dup2(null.fileno(), 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)

@@ -27,6 +27,7 @@ class Playout:
 
         self.silent_at = 0.0
         """When the last sample read so far has been played."""
+        self.dropouts = 0
         self._read = 0
         self._level = self._fade  # the gain, in steps of the fade
         self._flowing = False
@@ -72,6 +73,7 @@ class Playout:
     def note_dropout(self, at: float) -> None:
         """The device itself ran dry, and goes on at `at`."""
         if self._flowing and self._onset and self.playable:
+            self.dropouts += 1
             self._stalled += max(0.0, at - self.silent_at)
 
     def position(self, now: float) -> Position:
