@@ -74,7 +74,7 @@ class RemoteLLM:
         except Refused as error:
             if error.status == 401:
                 raise
-            if error.status < 500 and error.status != 429:  # it has no list, as opposed to none just now
+            if error.status not in (429, 502, 503, 504):  # it has no list, as opposed to none just now
                 self._model = self._model or UNNAMED_MODEL
         else:
             self._model = self._model or next(iter(models), UNNAMED_MODEL)
@@ -126,11 +126,14 @@ class RemoteLLM:
             options = self._options
             body = {"model": self._model or UNNAMED_MODEL, "messages": messages, "stream": True, **options}
             try:
-                return await self._connection.post("/chat/completions", body, stream=True)
+                response = await self._connection.post("/chat/completions", body, stream=True)
             except Refused as error:
                 if error.status != 400 or (accepted := _without_objection(options, error.detail)) == options:
                     raise
                 self._options = accepted
+            else:
+                self._model = body["model"]  # it worked, so later turns need not look for another
+                return response
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:

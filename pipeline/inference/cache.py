@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from firstword.pipeline.errors import FirstwordError, describe
@@ -25,12 +26,15 @@ def cache_folder() -> Path:
 def download(repo: str, filename: str) -> Path:
     """A file from the Hugging Face hub. One that is on disk costs no request."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     found = None  # or a path, or a marker that the hub had no such file when it was last asked
     try:
         if isinstance(found := try_to_load_from_cache(repo, filename), str):
             return Path(found)
+        # With no connection this fails at once, where the download would print retries for half a minute.
+        with suppress(errors.HfHubHTTPError):
+            get_hf_file_metadata(hf_hub_url(repo, filename))
         return Path(hf_hub_download(repo, filename))
     except Exception as error:  # the hub client lets those of its HTTP library through
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)

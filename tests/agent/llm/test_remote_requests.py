@@ -79,7 +79,12 @@ async def test_a_pasted_endpoint_keeps_its_query_and_a_local_one_skips_the_proxy
 
 @pytest.mark.parametrize(
     ("models", "given", "sent"),
-    [(["a", "b"], None, "a"), (["a", "b"], "b", "b"), ([], None, "default"), (Refusal(404, "No"), None, "default")],
+    [
+        (["a", "b"], None, "a"),
+        (["a", "b"], "b", "b"),
+        ([], None, "default"),
+        *((Refusal(status, "No"), None, "default") for status in (404, 501, 503)),
+    ],
 )
 async def test_a_base_url_needs_no_model(server, models, given, sent):
     server.models = models

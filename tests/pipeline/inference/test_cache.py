@@ -12,6 +12,7 @@ import pytest
 
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import cache
+from tests.llm_server import dead_url
 
 BUILD = """
 import sys
@@ -173,11 +174,13 @@ def test_a_killed_download_is_fetched_again_whole_and_then_costs_no_request(star
     assert hub.requests == requests
 
 
-def test_a_missing_file_is_told_from_a_missing_connection(start, hub, monkeypatch):
+def test_a_missing_file_is_told_from_a_missing_connection(start, hub, monkeypatch, capfd):
     lines = output(start(DOWNLOAD, "some/model/absent", "not a repo/weights")).splitlines()
     assert [line.split()[0] for line in lines] == ["NotOnHub", "NotOnHub"]
 
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_ENDPOINT", dead_url())
+    capfd.readouterr()
     known_absent, unknown = output(start(DOWNLOAD, "some/model/absent", "some/model/weights")).splitlines()
     assert known_absent.startswith("NotOnHub")
     assert unknown.startswith("FirstwordError cannot download") and "check the connection" in unknown
+    assert capfd.readouterr().err == ""
