@@ -22,7 +22,7 @@ _MARKS = str.maketrans(
     }
 )
 _ELLIPSIS = re.compile(r"\. ?\.")
-_DASH_OR_BRACKET = re.compile(r" -|--|[()（）]")
+_DASH_OR_BRACKET = re.compile(r" [->]|--|[()（）]")
 _CLOSED = re.compile(r"""[.!?] ?["'”’»)」』）]""")
 _DOTTED = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]")
 _LIST_MARKER = re.compile(r"\d{1,3}|[a-hA-H]|[ivx]{1,4}")

@@ -44,6 +44,7 @@ _HIDDEN = r"<(?:!--|(?:script|style|pre)\b)"
 _HIDDEN_END = r"(?:-->|</(?:script|style|pre)>)"
 _INLINE = re.compile(
     rf"""(?P<newline>[\n\u2028])
+       | (?P<keycap>\u20e3)
        | (?P<drop>[{_INVISIBLE}] | \x1b\[[\d;]{{0,20}}[A-Za-z] | ~~ | (?<!\S)!(?=\[) | \\[()\[\]] | \$\$(?!\$)
            | \$(?=[\\A-Za-z]) | (?<=[a-z}}])\$
            | \]\({_TARGET}(?:[ ]"[^"\n]{{0,200}}")?\) | <\|[\w-]{{1,30}}\|> | <!(?i:doctype)[ ]html>
@@ -136,15 +137,12 @@ class MarkupStripper:
                 self._out.text(plain[0], self._offset + position)
                 self._ends_in_stars = False
                 position = plain.end()
-            elif not final and self._unfinished(position):
+            elif not final and _INLINE_UNFINISHED.match(self._buffer, position):
                 break
             else:
                 position = self._inline(position)
         self._buffer = self._buffer[position - 1 :]
         self._offset += position - 1
-
-    def _unfinished(self, position: int) -> bool:
-        return _INLINE_UNFINISHED.match(self._buffer, position) is not None
 
     def _open_fence(self, fence: str) -> None:
         self._out.gap(Gap.BLOCK)
@@ -230,6 +228,9 @@ class MarkupStripper:
                 out.gap(Gap.SPACE)
             case "emoji":
                 out.emoji(end)
+            case "keycap":
+                out.silent(start, end)
+                out.gap(Gap.CELL)
             case "fence":
                 self._open_fence(found["fence"])
             case "cell":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-from firstword.pipeline.contracts import Word
+from firstword.pipeline.contracts import Boundary, Word
 from firstword.pipeline.text.boundaries import break_after, looks_finished
 from firstword.pipeline.text.cursor import LOOK_BEHIND, Cursor, Unsettled
 from firstword.pipeline.text.languages import language_for
@@ -74,6 +74,7 @@ class Reader:
             while cursor.index < len(cursor.tokens):
                 cursor.following()
                 spoken = (self._pronunciations and self._pronunciations.say(cursor)) or self._language.say(cursor)
+                boundary: Boundary
                 mark, boundary = ("", "word") if spoken.flows_on else break_after(spoken.last)
                 start, end = cursor.token.start, spoken.last.token.end
                 *inner, last = [text for text in spoken.text.split() if _LETTER_OR_DIGIT.search(text)]

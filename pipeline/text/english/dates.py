@@ -3,7 +3,7 @@
 import re
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
-from firstword.pipeline.text.english import numbers, symbols
+from firstword.pipeline.text.english import numbers, ratios, symbols, times
 
 _MONTH_NAMES = "January February March April May June July August September October November December"
 _DAY_NAMES = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -19,6 +19,8 @@ _JOINS = Vocabulary("and or to through")
 _BEFORE_DATE = Vocabulary([*_DAYS, "on", "due", "until", "till", "since", "dated", "date", "expires", "starting"])
 _BEFORE_YEAR = Vocabulary([*_MONTHS, "in", "since", "until", "year", "circa", "during", "early", "late", "AD"])
 _BEFORE_DECADE = Vocabulary("the my your his her their our early mid late low high upper lower and or to")
+_MANY = {"10s": "tens", "100s": "hundreds", "1000s": "thousands"}
+_OF = Vocabulary("of")
 _ERAS = Vocabulary("AD BC BCE CE A.D B.C")
 _NOT_PLURALS = Vocabulary("is was has as its his this does marks")
 _PLURALS = Vocabulary("people men women children feet square")
@@ -37,6 +39,9 @@ _FULL_DATES = [
         rf"(?P<month>{_MONTH})/(?P<year>{_YEAR})(?<!1000)",
     )
 ]
+_TIMESTAMP = re.compile(
+    rf"(?P<year>\d{{4}})-(?P<month>{_MONTH})-(?P<day>{_DAY})T(?P<hour>\d\d):(?P<minutes>\d\d)(?::[\d.]+)?Z?"
+)
 _SHORT_DATE = re.compile(rf"(?P<month>{_MONTH})/(?P<day>{_DAY})")
 _DAYS_OF_MONTH = re.compile(rf"({_DAY})(?:st|nd|rd|th)?(?:[-–]({_DAY})(?:st|nd|rd|th)?)?")
 _YEARS = re.compile(rf"((?:1[1-9]|20)\d\d)[-–/]({_YEAR}|\d\d)")
@@ -59,6 +64,9 @@ def say_name(cursor: Cursor) -> Spoken | None:
 
 def say(cursor: Cursor) -> Spoken | None:
     core = cursor.token.core
+    if found := _TIMESTAMP.fullmatch(core):
+        time = times.clock(found["hour"], found["minutes"], None) + (" UTC" if core.endswith("Z") else "")
+        return Spoken(f"{_date(found['month'], found['day'], found['year'])} at {time}", cursor)
     for pattern in _FULL_DATES:
         if found := pattern.fullmatch(core):
             return Spoken(_date(**found.groupdict()), cursor)
@@ -69,6 +77,8 @@ def say(cursor: Cursor) -> Spoken | None:
     if (found := _YEARS.fullmatch(core)) and found[1][-len(found[2]) :] < found[2]:
         until = numbers.in_pairs(found[2]) if len(found[2]) == 4 else numbers.two_digits(found[2])
         return Spoken(f"{numbers.in_pairs(found[1])} to {until}", cursor)
+    if core in _MANY and cursor.next_word(_OF):
+        return Spoken(_MANY[core], cursor)
     if (found := _DECADE.fullmatch(core)) and _is_decade(cursor, found[1]):
         return Spoken(numbers.plural(numbers.in_pairs(found[1] if int(found[1]) else "2000")), cursor)
     return None
@@ -124,7 +134,8 @@ def _is_in_a_date(cursor: Cursor) -> bool:
 
 
 def _is_short_date(cursor: Cursor) -> bool:
-    if cursor.token.core[0] == "0":
+    month, day = cursor.token.core.split("/")
+    if "0" in (month[0], day[0]) or (int(day) > 12 and int(day) not in (16, 20) and not ratios.is_scored(cursor)):
         return True
     return cursor.word_before() in _BEFORE_DATE and not (cursor.runs_on and cursor.next_word() in ("of", "cup", "tsp"))
 

@@ -23,6 +23,7 @@ _QUANTITY = re.compile(
 _SUFFIX = re.compile(r"(?P<scale>[kKMBTmb]|MM|[mbt]n)?(?P<plus>\+)?(?P<rate>/.+)?")
 _FRACTION = re.compile(numbers.FRACTION)
 _FEET_AND_INCHES = re.compile(r"(\d)['’′](\d\d?(?:\.\d)?)″?")
+_HOURS = re.compile(r"\d+h")
 _PREFIXES = {"~": "about", "≈": "about", "#": "number", "-": "minus", "–": "minus"}
 
 
@@ -58,6 +59,8 @@ def say(cursor: Cursor) -> Spoken | None:
     quantity = _Quantity(found["low"], found["high"] or "", currency, last, adjective, bool(found["high_minus"]))
     if not _read_suffix(quantity, found["suffix"] or ""):
         return None
+    if quantity.unit == "m" and _HOURS.fullmatch(cursor.word_before()):
+        quantity.unit = "min"
     if not quantity.unit:
         _read_following_words(quantity)
     if quantity.last is cursor and core.isdecimal() and not quantity.unit:
@@ -82,6 +85,8 @@ def _read_suffix(quantity: _Quantity, suffix: str) -> bool:
         quantity.plus = bool(found["plus"])
         if not quantity.currency and found["scale"] in ("K", "B") and len(quantity.last.token.core) <= 3:
             quantity.scale = found["scale"]  # A 4K screen, seat 12B.
+    elif suffix[0] == "-" and suffix[1:] in units.MEASURES and _FRACTION.fullmatch(quantity.low):
+        quantity.scale = suffix[1:]  # A three-quarter-inch bolt.
     elif suffix in money.CURRENCIES:
         quantity.currency = suffix
     elif suffix in ("x", "×", "X"):
@@ -154,6 +159,8 @@ def _words(quantity: _Quantity, between: str = "") -> str:
     unit = _unit_name(quantity)
     if currency and not quantity.scale:
         said = money.say_sum(currency, high or low, adjective=quantity.adjective)
+    elif quantity.scale in units.MEASURES:
+        said = f"{numbers.fraction(low).removeprefix('one ').removesuffix('s')} {quantity.scale}"
     elif not high and _FRACTION.fullmatch(low) and (unit or _measure_follows(quantity.last)):
         return _part_of(low, unit or quantity.last.next_word(), said=bool(unit))
     else:

@@ -35,4 +35,8 @@ def say(cursor: Cursor) -> Spoken | None:
 def _is_rating(cursor: Cursor) -> bool:
     if not cursor.token.core.endswith(("/5", "/10", "/100")):
         return False
-    return any(token.core in _RATING_WORDS for token in cursor.recent(3)) or bool(cursor.next_word(_RATING_WORDS))
+    return is_scored(cursor) or bool(cursor.next_word(_RATING_WORDS))
+
+
+def is_scored(cursor: Cursor) -> bool:
+    return any(token.core in _RATING_WORDS for token in cursor.recent(3))

@@ -47,11 +47,15 @@ SYMBOLS = frozenset(_ALWAYS)
 
 _COMPARISONS = {"==": "equals", "===": "equals", "!=": "does not equal", "<=": _ALWAYS["≤"], ">=": _ALWAYS["≥"]}
 _OPERATORS = Vocabulary("= + × ÷ − ≈ x equals plus times")
+_EQUALS = Vocabulary("is equals")
+_SCORE_WORDS = Vocabulary("won win lost loss beat score scored led lead trailed ended finished vote voted")
+_RANGE_WORDS = Vocabulary("from open hours")
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _PIECE = re.compile(
     rf"""(?P<sum>(?P<sign>[$€£¥₹])(?P<price>{numbers.DECIMAL}))
-       | (?P<ordinal>\d+)(?:st|nd|rd|th)(?![a-z])
+       | (?P<ordinal>\d+(?:,\d{{3}})*)(?:st|nd|rd|th)(?![a-z])
        | (?P<decade>\d{{1,3}}0)s(?![a-z])
+       | \A(?P<mantissa>\d(?:\.\d+)?)[eE]\+?(?P<exponent>-?\d{{1,3}})\Z
        | (?P<clock>(?<!\d)\d\d?:[0-5]\d(?!\d))
        | (?P<number>(?:(?<![\w.])|(?!\.)){numbers.DECIMAL}|[{numbers.VULGAR_FRACTIONS}])
        | (?P<power>\^[23](?![\d.])|⁻?[{_SUPERSCRIPTS}]+)
@@ -100,9 +104,11 @@ def say_link(cursor: Cursor) -> str:
             return "minus"
         return "to" if numeric and _RANGE_START.fullmatch(token.core) and (sign != "—" or token.gap is Gap.NONE) else ""
     if sign == "/":
-        return "divided by" if operands else "per" if _OPERAND.fullmatch(token.core) else ""
-    if sign in ("→", "->"):
-        return "to" if numeric else ""
+        return "divided by" if operands else "per" if token.core[-1].isdecimal() else ""
+    if sign == "!" and token.core.isdecimal() and (character == "=" or cursor.next_word(_EQUALS).islower()):
+        return "factorial"
+    if sign in ("→", "->", "⇒"):
+        return "to" if numeric or (token.core[0].isupper() and character.isupper()) else ""
     if sign in _BETWEEN and " " in token.trail:
         return "" if sign == ">" and token.core.istitle() and len(token.core) > 1 else _BETWEEN[sign]
     return ""
@@ -125,8 +131,14 @@ def _is_subtraction(cursor: Cursor) -> bool:
         return left.islower() or right.islower()
     if in_arithmetic(cursor) or in_arithmetic(after) or after.token.trail.startswith("?"):
         return True
-    asked = cursor.word_before().lower() in ("is", "what's", "calculate", "compute")
-    return asked and left.isdecimal() and right.isdecimal() and int(left) > int(right)
+    is_score = any(token.core in _SCORE_WORDS for token in cursor.recent(4))
+    return (
+        not is_score
+        and left.isdecimal()
+        and right.isdecimal()
+        and int(left) > int(right)
+        and cursor.word_before() not in _RANGE_WORDS
+    )
 
 
 def _say_piece(found: re.Match[str], *, formula: bool) -> str:
@@ -139,11 +151,13 @@ def _say_piece(found: re.Match[str], *, formula: bool) -> str:
             said = numbers.ordinal(found["ordinal"])
         case "decade":
             said = numbers.plural(numbers.in_pairs(found["decade"]))
+        case "exponent":
+            said = f"{numbers.amount(found['mantissa'])} times ten {_say_power(found['exponent'].replace('-', '−'))}"
         case "clock":
             hour, minutes = text.split(":")
             said = f"{numbers.cardinal(int(hour))} {numbers.two_digits(minutes) if int(minutes) else ''}"
         case "number":
-            is_name = (before.isalpha() or after.isalpha() or before == "-") and not formula
+            is_name = (before.isalpha() or after.isalpha() or before == "-" or after == "(") and not formula
             said = numbers.in_pairs(text) if text.isdecimal() and is_name else numbers.amount(text)
         case "power":
             said = _say_power(unicodedata.normalize("NFKC", text).lstrip("^"))
@@ -171,13 +185,13 @@ def _say_inner_sign(sign: str, before: str, after: str, written: str, *, formula
     if sign in "-–":
         if not before or before in "=(^" or formula:
             return "minus"
-        return "to" if sign == "–" else ""
+        return "to" if sign == "–" or (after.isdecimal() and written[0].isdecimal()) else ""
     if sign == "/":
         return "over" if formula or (before.isdecimal() and after.isdecimal()) else ""
     if sign == "#":
         return "number" if after.isdecimal() else "sharp"
     if sign == ".":
         return "point" if after.isdecimal() else "dot" if before.isalnum() and after.isalnum() else ""
-    if sign in "<>" and written.count("<") == written.count(">"):
+    if sign in "<>" and after.isupper():  # List<String>
         return ""
     return "about" if sign == "~" and not before else NAMES.get(sign, "")

@@ -25,9 +25,9 @@ def say(cursor: Cursor) -> Spoken | None:
     found = _TIMES.fullmatch(written)
     if not found or not (":" in written or found[3] or found[6]):
         return None
-    said = _clock(found[1], found[2], found[3], bare=bool(found[6]))
+    said = clock(found[1], found[2], found[3], bare=bool(found[6]))
     if found[4]:
-        said += f" to {_clock(found[4], found[5], found[6])}"
+        said += f" to {clock(found[4], found[5], found[6])}"
     return Spoken(said, last)
 
 
@@ -38,7 +38,7 @@ def _next_half(cursor: Cursor) -> str:
     return word if word in _HALF_OF_DAY or _HALF_THEN_RANGE.fullmatch(word) else ""
 
 
-def _clock(hour: str, minutes: str | None, half: str | None, *, bare: bool = False) -> str:
+def clock(hour: str, minutes: str | None, half: str | None, *, bare: bool = False) -> str:
     said = numbers.cardinal(int(hour))
     if minutes and int(minutes):
         said += f" {numbers.two_digits(minutes)}"
@@ -49,7 +49,7 @@ def _clock(hour: str, minutes: str | None, half: str | None, *, bare: bool = Fal
 
 def _say_with_seconds(cursor: Cursor, hours: str, minutes: str, seconds: str) -> Spoken:
     if len(hours) == 2 or cursor.word_before() == "at" or (cursor.runs_on and cursor.next_word(_HALF_OF_DAY)):
-        said = _clock(hours, minutes, None)
+        said = clock(hours, minutes, None)
         return Spoken(f"{said} and {_count(seconds, 'second')}" if int(seconds) else said, cursor)
     return Spoken(f"{_count(hours, 'hour')} {_count(minutes, 'minute')} and {_count(seconds, 'second')}", cursor)
 

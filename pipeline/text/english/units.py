@@ -116,7 +116,9 @@ _UNITS |= {
     for unit in _LENGTHS
     for power, word in _POWERS.items()
 }
-_ALONE = frozenset(["mph", "kph", "kWh", "km", "kg", "lb", "lbs", "oz", "tsp", "tbsp", "°C", "°F", "ft", "hrs", "mins"])
+_ALONE = frozenset(
+    ["mph", "kph", "kWh", "km", "kg", "lb", "lbs", "oz", "tsp", "tbsp", "°C", "°F", "ft", "hrs", "mins", "m/s", "m/s²"]
+)
 
 MODIFIERS = {"sq": "square", "cu": "cubic", "fl": "fluid"}
 WORDS = Vocabulary([*_UNITS, *MODIFIERS])
@@ -142,7 +144,7 @@ def name(written: str, *, many: bool) -> str | None:
 
 def without_number(written: str, *, many: bool) -> str | None:
     """The units that cannot be mistaken for words when no number comes first: "per kg"."""
-    return name(written, many=many) if written.partition("/")[0] in _ALONE else None
+    return name(written, many=many) if _ALONE & {written, written.partition("/")[0]} else None
 
 
 def inflect(names: str, *, many: bool) -> str:
