@@ -9,7 +9,7 @@ from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE
 from firstword.pipeline.contracts import Samples
 
 HOP, SPAN = 160, 400  # in samples
-PEAK = 1.25  # that of speech recorded at a good level
+PEAK = 1.3  # that of speech recorded at a good level
 FLOOR = PEAK - 2  # 80 dB lower
 
 _HANN = np.hanning(SPAN + 1)[:-1].astype(np.float32)

@@ -1,9 +1,9 @@
 """The embedded transcriber."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import anyio
+from anyio import to_thread
 
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.inference import workers
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from firstword.agent.hearing.transcribers.whisper_reader import Reader
 
 DEFAULT_REPO = "openai/whisper-base"
+LONGEST_CLAIM_S = 0.2  # then a voice that is waiting for the cores gets a step
 
 
 class Whisper:
@@ -37,11 +38,13 @@ class Whisper:
         if self._reader is None:
             raise RuntimeError("enter this transcriber with `async with` before using it")
         steps = self._reader.read(samples)
-        asked = anyio.current_time()
-        # Someone is already waiting, so the deadline is now. Only a voice that has run dry goes first.
-        while (text := await workers.run_step(partial(next, steps), asked)) is None:
-            pass
-        return text
+        while True:
+            # One claim for many steps, so that the LLM cannot slip in between them. The user is already waiting.
+            async with workers.cores().claim(anyio.current_time()):
+                until = anyio.current_time() + LONGEST_CLAIM_S
+                while anyio.current_time() < until:
+                    if (text := await to_thread.run_sync(steps.__next__)) is not None:
+                        return text
 
     def _load(self) -> "Reader":
         from firstword.agent.hearing.transcribers.whisper_files import converted

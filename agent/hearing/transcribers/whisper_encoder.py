@@ -21,7 +21,7 @@ Tensor: TypeAlias = NDArray[np.float32]
 
 FRAME = 2 * HOP  # samples
 FULL_WINDOW = 1500  # frames
-MARGIN = 25  # frames of real silence, in which the utterance's echo in the network dies away
+MARGIN = 25  # frames of silence that are encoded too, since those next to the utterance do depend on it
 STRIDE = 8
 LARGE_WINDOW = 600  # frames; the scratch memory of a larger one is given back
 
@@ -72,7 +72,8 @@ def padding_of(path: Path, config: dict[str, Any]) -> Tensor:
     stages = []
     for stage in range(config["encoder_layers"] + config["decoder_layers"]):
         x, keys, values = _run(session, stage, x, nothing, bias)
-        stages.append(np.stack([keys, values])[..., STRIDE // 2 - 1 :: STRIDE, :])
+        # The very last frame is unlike its neighbours, and must not stand in for them.
+        stages.append(np.stack([keys, values])[..., STRIDE // 2 : -1 : STRIDE, :])
     return np.stack(stages)
 
 

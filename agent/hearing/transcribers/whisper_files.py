@@ -12,7 +12,7 @@ from firstword.agent.hearing.transcribers import whisper_encoder
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import cache
 
-RECIPE = 1
+RECIPE = 2
 ENCODER_FILE, DECODER_FILE, PADDING_FILE = "encoder.onnx", "decoder.onnx", "padding.npy"
 TOKENIZER_FILE, CONFIG_FILE = "tokenizer.json", "config.json"
 

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from firstword.agent.hearing.transcribers import whisper_files as files
 from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE
+from firstword.agent.hearing.transcribers.pieces import pieces
 from firstword.agent.hearing.transcribers.whisper_encoder import FULL_WINDOW, Encoder, Heard, Tensor, fitted
 from firstword.agent.llm.decoder import Decoder
 from firstword.pipeline.contracts import Samples
@@ -17,20 +18,25 @@ from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference.sessions import Session, open_session
 
 MULTILINGUAL_VOCABULARY = 51_865
+LONGEST_PIECE_S = 25  # near the end of its window, Whisper leaves words for the next one
+QUIETEST_PEAK = 1e-4
 TOKENS_A_STEP = 4
 
+# A loop is an ending that repeats, in more tokens than a fast talker needs.
+TOKENS_A_SECOND, SPARE_TOKENS = 10, 8
+REPEATS = 3
 
-class _Reading(NamedTuple):
-    tokens: list[int]
-    no_speech: float
-    confidence: float
-    looped: bool
+# Whisper rates a real one-word answer up to about 0.7 likely to be no speech, so its words are weighed too.
+MAYBE_NOISE, LIKELY_NOISE = 0.5, 0.75
+UNSURE = -0.6  # the mean log probability of a token
 
 
 class _Decoder(Decoder):
+    """The embedded LLM's decoder, attending to one window of audio."""
+
     def __init__(self, session: Session, heard: Heard) -> None:
         super().__init__(session)
-        self._heard = heard
+        self._heard = heard  # the binding does not keep its arrays alive
         self._binding.bind_cpu_input("bias", heard.bias)
         for n, tensor in enumerate(heard.tensors):
             self._binding.bind_cpu_input(f"heard.{n}", tensor)
@@ -41,49 +47,105 @@ class _Decoder(Decoder):
         return logits
 
 
+class _Reading(NamedTuple):
+    text: str
+    confidence: float
+    finished: bool
+    """False if it looped or ran out of room. Then `text` holds the repeated words once."""
+    decoder: _Decoder
+
+
 class Reader:
     def __init__(self, folder: Path, language: str, *, full_window: bool) -> None:
         config = json.loads((folder / files.CONFIG_FILE).read_bytes())
         self._tokenizer = Tokenizer.from_file(folder / files.TOKENIZER_FILE).compile()
-        marks = {token.content.strip("<|>"): id_ for id_, token in self._tokenizer.added_tokens.items()}
+        marks = {token.content: id_ for id_, token in self._tokenizer.added_tokens.items()}
         multilingual = config["vocab_size"] >= MULTILINGUAL_VOCABULARY
-        if language not in (marks if multilingual else ["en"]):
+        if not (f"<|{language}|>" in marks if multilingual else language == "en"):
             raise FirstwordError(
-                f"this Whisper model does not know the language {language!r}; choose another of either"
+                f"this Whisper model does not know the language {language!r}; choose another language or model"
             )
         task = [language, "transcribe"] if multilingual else []
-        self._prompt = [marks[name] for name in ["startoftranscript", *task, "notimestamps"]]
-        self._end = self._tokenizer.token_to_id("<|endoftext|>")
-        self._no_speech = marks["notimestamps"] - 1  # its name varies between models
+        self._prompt = [marks[f"<|{name}|>"] for name in ["startoftranscript", *task, "notimestamps"]]
+        self._end = self._prompt[0] - 1  # only marks come after it in the vocabulary
+        self._no_speech = self._prompt[-1] - 1  # its name varies between models
         self._suppressed = np.array([id_ for id_ in config["suppress_tokens"] if id_ < self._end], np.intp)
         self._room = config["max_target_positions"] - len(self._prompt)
         self._full_window = full_window
         self._encoder = Encoder(folder / files.ENCODER_FILE, folder / files.PADDING_FILE, config)
         self._session = open_session(folder / files.DECODER_FILE)
+        *_, self._said_of_silence = self._read_silence()  # which also gets the slow first runs over with
 
     def read(self, samples: Samples) -> Iterator[str | None]:
-        reading = yield from self._attempt(samples, FULL_WINDOW if self._full_window else fitted(samples))
-        yield self._tokenizer.decode(reading.tokens).strip()
+        """Each item is one step. They are None but for the last, which is the text."""
+        texts = []
+        for piece in pieces(np.nan_to_num(samples, posinf=0, neginf=0), LONGEST_PIECE_S):
+            if np.abs(piece).max() >= QUIETEST_PEAK:
+                texts.append((yield from self._read_piece(piece)))
+        yield " ".join(filter(None, texts))
+
+    def _read_silence(self) -> Iterator[str | None]:
+        silence = np.zeros(0, np.float32)
+        yield _letters((yield from self._attempt(silence, fitted(silence))).text)
+
+    def _read_piece(self, samples: Samples) -> Generator[None, None, str]:
+        frames = FULL_WINDOW if self._full_window else fitted(samples)
+        reading = yield from self._attempt(samples, frames)
+        if self._is_made_up(reading):
+            return ""
+        if not reading.finished and frames < FULL_WINDOW:
+            reading = yield from self._attempt(samples, FULL_WINDOW)
+            if self._is_made_up(reading):
+                return ""
+        return reading.text
 
     def _attempt(self, samples: Samples, frames: int) -> Generator[None, None, _Reading]:
         decoder = _Decoder(self._session, (yield from self._encoder.encode(samples, frames)))
-        no_speech = np.exp(_log_softmax(decoder.logits(self._prompt[:1]))[self._no_speech])
+        plausible = SPARE_TOKENS + TOKENS_A_SECOND * len(samples) // SAMPLE_RATE
         tokens: list[int] = []
         scores = []
-        most = min(self._room, 12 + 14 * len(samples) // SAMPLE_RATE)
-        while len(tokens) < most:
+        while len(tokens) < self._room and not (len(tokens) > plausible and _period(tokens)):
             if len(tokens) % TOKENS_A_STEP == 0:
                 yield
             logits = decoder.logits(self._prompt + tokens)[: self._end + 1]
             logits[self._suppressed] = -np.inf
             token = int(logits.argmax())
-            scores.append(_log_softmax(logits)[token])
+            scores.append(_log_probability(logits, token))
             if token == self._end:
-                break
+                return _Reading(self._tokenizer.decode(tokens).strip(), float(np.mean(scores)), True, decoder)
             tokens.append(token)
-        return _Reading(tokens, float(no_speech), float(np.mean(scores)), len(tokens) == most)
+        return _Reading(self._tokenizer.decode(_unlooped(tokens)).strip(), float(np.mean(scores)), False, decoder)
+
+    def _is_made_up(self, reading: _Reading) -> bool:
+        letters = _letters(reading.text)
+        if not letters:
+            return True
+        if letters == self._said_of_silence:
+            limit = MAYBE_NOISE
+        elif reading.confidence < UNSURE or not reading.finished:
+            limit = LIKELY_NOISE
+        else:
+            return False
+        return bool(np.exp(_log_probability(reading.decoder.logits(self._prompt[:1]), self._no_speech)) > limit)
 
 
-def _log_softmax(logits: Tensor) -> Tensor:
-    shifted: Tensor = logits - logits.max()
-    return shifted - np.log(np.exp(shifted).sum())
+def _period(tokens: list[int]) -> int:
+    """The length of the run that repeats at the end of `tokens`, or 0."""
+    sizes = range(1, len(tokens) // REPEATS + 1)
+    return next((size for size in sizes if tokens[-size * REPEATS :] == tokens[-size:] * REPEATS), 0)
+
+
+def _unlooped(tokens: list[int]) -> list[int]:
+    end, size = len(tokens), _period(tokens)
+    while size and end > size and tokens[end - 1] == tokens[end - 1 - size]:
+        end -= 1
+    return tokens[:end]
+
+
+def _log_probability(logits: Tensor, token: int) -> float:
+    shifted = logits - logits.max()
+    return float(shifted[token] - np.log(np.exp(shifted).sum()))
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
