@@ -1,0 +1,48 @@
+"""Tells a real difference between two variants from noise."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from firstword.agent.profile.summary import Summary
+from firstword.pipeline.trace.turn import rounded
+
+RESAMPLES = 2_000
+FEWEST_PAIRS = 6  # with fewer, chance alone puts all of them on one side more than one time in twenty
+
+
+@dataclass
+class Difference:
+    name: str
+    baseline: str
+    pairs: int
+    difference_ms: float | None
+    """The median of TTFAW less the baseline's, over turns with the same prompt."""
+    interval_ms: tuple[float, float] | None
+    """Its 95% confidence interval."""
+    verdict: Literal["faster", "slower", "noise", "too_few"]
+    text: str
+
+
+def difference(summary: Summary, baseline: Summary) -> Difference:
+    ours, theirs = summary.by_round, baseline.by_round
+    gaps = np.array([ms - theirs[key] for key, ms in ours.items() if key in theirs])
+    median = rounded(float(np.median(gaps))) if len(gaps) else None
+    both = f"{summary.name} and {baseline.name}"
+    if median is None or len(gaps) < FEWEST_PAIRS:
+        text = (
+            f"{both} share {len(gaps)} warm turn(s), too few to tell a difference from noise; it takes {FEWEST_PAIRS}."
+        )
+        return Difference(summary.name, baseline.name, len(gaps), median, None, "too_few", text)
+
+    random = np.random.default_rng(0)  # the same turns always give the same interval
+    medians = [np.median(random.choice(gaps, len(gaps))) for _ in range(RESAMPLES)]
+    low, high = (rounded(float(ms)) for ms in np.percentile(medians, (2.5, 97.5)))
+    evidence = f"95% interval {low:+,.1f} to {high:+,.1f} ms, {len(gaps):,} pairs"
+    verdict: Literal["faster", "slower", "noise"] = "faster" if high < 0 else "slower" if low > 0 else "noise"
+    if verdict == "noise":
+        text = f"The difference between {both} is noise ({evidence})."
+    else:
+        text = f"{summary.name} is {abs(median):,.1f} ms {verdict} than {baseline.name} ({evidence})."
+    return Difference(summary.name, baseline.name, len(gaps), median, (low, high), verdict, text)

@@ -1,0 +1,165 @@
+"""Files that hold every turn: CSV, Perfetto's trace format and WAV. Each is written as the turns come."""
+
+import csv
+import io
+import json
+import os
+import secrets
+import tempfile
+import wave
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from firstword.agent.profile.summary import Clip, failure
+from firstword.pipeline.audio.pcm import to_pcm
+from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.trace.records import Record
+from firstword.pipeline.trace.waterfall import waterfall
+
+Export: TypeAlias = Callable[[Record, Clip | None], None]
+
+LARGEST_WAV = 2**32 - 64
+TEXT_COLUMNS = ("prompt", "reply", "heard")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` once it is whole, and only if it holds something."""
+    target = path.resolve()
+    if target.is_dir():
+        raise FirstwordError(f"cannot write {path}: it is a folder; name a file")
+    in_place = path.exists() and not path.is_file()  # a pipe or a device
+    draft = path if in_place else target.with_name(f".firstword-{secrets.token_hex(4)}.part")
+    try:
+        if target.is_file():
+            target.open("ab").close()
+        with draft.open("wb") as file:
+            yield file
+        if not in_place and draft.stat().st_size:
+            draft.replace(target)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FirstwordError(f"cannot write {path} ({error.strerror}); give another path") from error
+    finally:
+        if not in_place and os.path.lexists(draft):
+            draft.unlink()
+
+
+@contextmanager
+def csv_export(path: Path) -> Iterator[Export]:
+    """A row for each turn. The rows wait on disk, since the header must name every wait that any turn had."""
+    waits: dict[str, None] = {}
+    with replacing(path) as file, tempfile.TemporaryFile("w+") as rows:
+
+        def add(record: Record, _: Clip | None) -> None:
+            turn = record.turn
+            waits.update(dict.fromkeys(turn.waits))
+            row = {
+                "started": datetime.fromtimestamp(record.started, UTC).isoformat(),
+                "variant": record.variant,
+                **{name: getattr(turn, name) for name in (*TEXT_COLUMNS, "cold", "interrupted")},
+                "error": failure(record),
+                "ttfaw_ms": turn.ttfaw_ms,
+                "stall_ms": turn.stall_ms,
+                "last_sample_ms": record.last_sample_ms,
+            }
+            print(json.dumps([row, turn.waits]), file=rows)
+
+        yield add
+        rows.seek(0)
+        text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="")  # Excel needs the BOM
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        for number, (row, times) in enumerate(map(json.loads, rows)):
+            if number == 0:
+                writer.writerow([*row, *(f"wait_{name}_ms" for name in waits)])
+            writer.writerow([*map(_inert, row.values()), *map(times.get, waits)])
+        text.detach()
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that begins like a formula."""
+    if isinstance(cell, str) and (cell.lstrip().startswith(tuple("=+-@＝＋－＠")) or cell.startswith(("\t", "\r"))):
+        return f"'{cell}"
+    return cell
+
+
+@contextmanager
+def perfetto_export(path: Path) -> Iterator[Export]:
+    """Trace Event JSON. Each variant is a process, with a track for the waits, the tokens and each stage."""
+    processes: dict[str, int] = {}
+    tracks: dict[tuple[int, str], int] = {}
+    origin: float | None = None
+    with replacing(path) as file:
+
+        def emit(**event: object) -> None:
+            file.write(b",\n" + json.dumps(event).encode())
+
+        def place(variant: str, track: str) -> dict[str, int]:
+            if variant not in processes:
+                processes[variant] = len(processes) + 1
+                emit(ph="M", name="process_name", pid=processes[variant], args={"name": variant or "firstword"})
+            if (key := (processes[variant], track)) not in tracks:
+                tracks[key] = len(tracks) + 1
+                emit(ph="M", name="thread_name", pid=key[0], tid=tracks[key], args={"name": track})
+            return {"pid": key[0], "tid": tracks[key]}
+
+        def add(record: Record, _: Clip | None) -> None:
+            nonlocal origin
+            if origin is None:
+                origin = record.started
+                file.write(b'{"displayTimeUnit": "ms", "traceEvents": [\n{"ph": "M", "name": "firstword", "pid": 1}')
+            turn, zero = record.turn, round((record.started - origin) * 1e6)
+
+            def piece(track: str, name: str, start_ms: float, end_ms: float, **args: object) -> None:
+                start, end = round(start_ms * 1000), round(end_ms * 1000)
+                emit(ph="X", name=name, ts=zero + start, dur=end - start, args=args, **place(record.variant, track))
+
+            title = "first audible word" if turn.ttfaw_ms is not None else "nothing audible"
+            piece("turns", title, 0, turn.ttfaw_ms or 0, prompt=turn.prompt, reply=turn.reply, error=turn.error)
+            for span in waterfall(turn.waits):
+                piece("waits", *span)
+            for ms, token in turn.tokens:
+                emit(
+                    ph="i", s="t", name=token or "token", ts=zero + round(ms * 1000), **place(record.variant, "tokens")
+                )
+            for span in turn.spans:
+                piece(f"stage: {span.name}", *span)
+
+        yield add
+        if origin is not None:
+            file.write(b"\n]}\n")
+
+
+@contextmanager
+def wav_export(path: Path) -> Iterator[Export]:
+    """All the turns, one after another, at the first one's sample rate."""
+    if path.suffix.lower() in (".mp3", ".ogg", ".opus", ".flac", ".m4a", ".aac"):
+        raise FirstwordError(f"cannot write {path}: the output is WAV; end its name in .wav")
+    wav: wave.Wave_write | None = None
+    with replacing(path) as file, ExitStack() as stack:
+
+        def add(_: Record, clip: Clip | None) -> None:
+            nonlocal wav
+            if clip is None:
+                return
+            if wav is None:
+                wav = stack.enter_context(wave.Wave_write(file))
+                wav.setparams((1, 2, clip.sample_rate, 0, "NONE", ""))
+            samples = resampled(clip, wav.getframerate()).samples
+            if (wav.tell() + len(samples)) * 2 > LARGEST_WAV:
+                raise FirstwordError(f"{path} has reached WAV's limit of 4 GB; run fewer turns, or leave out --out")
+            wav.writeframes(to_pcm(samples))
+
+        yield add
+
+
+def resampled(clip: Clip, sample_rate: int) -> Clip:
+    import soxr
+
+    if clip.sample_rate == sample_rate:
+        return clip
+    return Clip(soxr.resample(clip.samples, clip.sample_rate, sample_rate), sample_rate)
