@@ -32,7 +32,7 @@ _TITLES = Vocabulary(
     "mr mrs ms mx messrs prof rev fr hon gov sen rep pres gen col maj capt lt sgt cpl adm cmdr det supt mt ft dr st "
     "sra srta dra mme mlle hr sig"
 )
-_LEADS_ON = Vocabulary("e.g i.e vs cf viz approx esp incl excl a.k.a bzw ggf evtl vgl z.b d.h p.ej")
+_LEADS_ON = Vocabulary("e.g i.e vs cf viz approx esp incl excl a.k.a vol vols bzw ggf evtl vgl z.b d.h p.ej")
 # These are abbreviations only before a number. Elsewhere most are ordinary words.
 _BEFORE_NUMBER = Vocabulary(
     "no nos nr núm fig figs p pp pág vol vols ch chap sec sect art para eq ex ext tel apt ste rm op ver v c ca est "
@@ -53,15 +53,21 @@ _AFTER_A_TIME = Vocabulary(
 )
 _MONTHS = Vocabulary("jan feb mar apr may jun jul aug sep sept oct nov dec march april june july august")
 _GERMAN_MONTHS = Vocabulary("januar jänner februar märz mai juni juli oktober dezember jahrhundert")
-_GERMAN_ARTICLES = Vocabulary("am im vom zum zur beim der die das den dem des")
+_GERMAN_ARTICLES = Vocabulary("am im vom zum zur beim der das dem des")
 _OPENING_WORDS = Vocabulary(
     "a an the this that these those there here i you he she it we they my your his her its our their "
     "i'm i'll i've i'd you're you'll you've he's she's it's we're we'll they're that's there's here's let's don't "
     "and but or so yet if when while because although however then now also still just please let "
     "what where why how who which is are was were do does did can could would should have has "
     "in on at for from with after before as by to no not yes some many most all each both "
-    "see try take turn go call ask use bring check come get keep make look enjoy thanks nobody everyone"
+    "see try take turn go call ask use bring check come get keep make look enjoy thanks nobody everyone "
+    "last next first today tomorrow yesterday meanwhile instead otherwise finally later once since sorry"
 )
+_BEFORE_LETTER = Vocabulary("a an plan option vitamin grade type letter size gate exit group hepatitis")
+_ON_A_STREET = Vocabulary("on onto along down off")
+_COMPASS = Vocabulary("n s e w ne nw se sw north south east west suite ste apt unit")
+_LARGER_UNITS = Vocabulary("ft lb lbs hr hrs")
+_ALSO_WORDS = frozenset(["no", "art", "fig", "sec", "ex", "chap"])
 _UNFINISHED_PHRASE = Vocabulary("a an the of to in on at by for from with and or but is are was were that as")
 
 
@@ -91,6 +97,8 @@ def looks_finished(cursor: Cursor) -> bool:
     """Whether the last token so far ends a sentence or a line, whatever may come after it."""
     token = cursor.token
     trail = token.trail.translate(_MARKS)
+    if token.gap is Gap.NONE and token.trail == "?" and "/" in token.core and "." in token.core:
+        return False  # The query of a web address may follow.
     if token.gap in (Gap.LINE, Gap.SHORT_LINE, Gap.BLOCK) or "?" in trail or "!" in trail:
         return True
     if "." not in trail or _ELLIPSIS.search(trail) or token.trail.endswith((",", ";", ":")):
@@ -102,7 +110,7 @@ def looks_finished(cursor: Cursor) -> bool:
     if token.gap is Gap.NONE and (word[-1].isdigit() or word == "www" or any(mark in word for mark in ".@/")):
         return False
     if word in _BEFORE_NUMBER:
-        return word == "no" or (word == "No" and _opens_sentence(cursor))
+        return word in _ALSO_WORDS or (word == "No" and _opens_sentence(cursor))
     if word in _WEEKDAYS:
         return word.islower()
     tables = (_TITLES, _LEADS_ON, _BEFORE_LOWER_CASE, _INSIDE_NAMES)
@@ -117,6 +125,11 @@ def follows_a_name(cursor: Cursor) -> bool:
     if before.core[0].isdigit():
         return not before.trail and before.core.endswith(("st", "nd", "rd", "th"))
     return before.core[0].isupper() and not before.trail and before.core not in _OPENING_WORDS
+
+
+def is_in_an_address(cursor: Cursor) -> bool:
+    """Whether the name that "St." or "Dr." closes is surely a street's: "on Elm St.", "12 Elm Dr."."""
+    return follows_a_name(cursor) and (cursor.word_before(2) in _ON_A_STREET or cursor.word_before(2).isdecimal())
 
 
 def opens_new_sentence(cursor: Cursor) -> bool:
@@ -141,6 +154,8 @@ def _full_stop_ends_sentence(cursor: Cursor) -> bool:
     word, character = cursor.token.core, cursor.next_character
     if word in _LEADS_ON or (word in _BEFORE_NUMBER and character.isdigit()):
         return False
+    if word in ("St", "Dr") and is_in_an_address(cursor):
+        return character.isupper() and not cursor.next_word(_COMPASS)
     if word in _TITLES and word.istitle():
         return (follows_a_name(cursor) or word not in ("Mr", "Mrs", "Ms", "Dr")) and opens_new_sentence(cursor)
     if word.lower().endswith(("a.m", "p.m")):
@@ -149,9 +164,14 @@ def _full_stop_ends_sentence(cursor: Cursor) -> bool:
         return character.isupper() and not cursor.next_word(_MONTHS)
     after_number = cursor.word_before()[-1:].isdigit()
     if word in _BEFORE_LOWER_CASE or (after_number and word in _UNITS_AFTER_NUMBER):
+        if character.isdigit():
+            return word not in _LARGER_UNITS and not cursor.following()[0]
         return not character.islower() and character != "$"
     if word.isdecimal() and len(word) <= 2:
-        return not (cursor.word_before() in _GERMAN_ARTICLES or cursor.next_word(_GERMAN_MONTHS))
+        is_ordinal = cursor.word_before() in _GERMAN_ARTICLES and not any(t.core == "I" for t in cursor.recent(3))
+        return not (is_ordinal or cursor.next_word(_GERMAN_MONTHS))
+    if len(word) == 1 and (cursor.word_before() in _BEFORE_LETTER or (after_number and word in "CFKLVW")):
+        return not character.islower()
     if word in _INSIDE_NAMES or _is_initials(word):
         if word == "I" and not cursor.word_before()[:1].isupper() and cursor.before():
             return character.isupper()

@@ -22,13 +22,19 @@ class Unsettled(Exception):
 
 
 class Vocabulary:
-    """Words to look ahead for, in any case. Their beginnings are known, so that other words cause no wait."""
+    """Words to look ahead for, in any case. Their beginnings are known, so that other words cause no wait.
 
-    def __init__(self, words: str | Iterable[str]) -> None:
+    A word may go on after one of the `joiners`: with "/", "km/h" counts as "km".
+    """
+
+    def __init__(self, words: str | Iterable[str], *, joiners: str = "") -> None:
+        self._joiners = joiners
         self._words = frozenset(word.lower() for word in (words.split() if isinstance(words, str) else words))
         self._beginnings = frozenset(word[:length] for word in self._words for length in range(len(word) + 1))
 
     def __contains__(self, word: str) -> bool:
+        for joiner in self._joiners:
+            word = word.partition(joiner)[0]
         return word.lower() in self._words
 
     def may_hold(self, unfinished: str) -> bool:
@@ -87,12 +93,12 @@ class Cursor:
         return bool(character) and not lead and not self.token.trail and self.token.gap <= Gap.LINE
 
     def next_word(self, among: Vocabulary | None = None) -> str:
-        """The next token's core, or "" if there is none or it is not `among` the words. "km/h" counts as "km"."""
+        """The next token's core, or "" if there is none or it is not `among` the words."""
         if not self.next_character:
             return ""
         if self.index + 1 < len(self.tokens):
             word = self.tokens[self.index + 1].core
-            return word if among is None or word.partition("/")[0] in among else ""
+            return word if among is None or word in among else ""
         if among is None or (self.arriving and among.may_hold(self.arriving[1])):
             raise Unsettled
         return ""

@@ -60,7 +60,7 @@ _INLINE = re.compile(
        | (?P<hidden>{_HIDDEN}(?s:.{{0,1000}}?){_HIDDEN_END})
        | (?P<tag></?(?P<name>{_NAME})(?:[ ]open|\s[\w:-]{{1,30}}[ ]?=[^<>]{{0,400}})?[ ]?/?>)
        | (?P<entity>&\#?\w{{1,30}};)
-       | \\[dt]?frac\{{(?P<above>[^{{}}\s]{{1,20}})\}}\{{(?P<below>[^{{}}\s]{{1,20}})\}}
+       | \\[dt]?frac\{{(?P<above>\w{{1,20}})\}}\{{(?P<below>\w{{1,20}})\}}
        | \\(?P<command>[a-z]{{2,12}})
        | \\(?P<escaped>[-*_`\#$%&\[\]<>.!|~])
        | (?P<arrow>=>)
@@ -92,11 +92,9 @@ _TAG_GAPS = {
     }.items()
     for name in names.split()
 }
-_LATEX = {
-    **dict.fromkeys(["text", "mathrm", "mathbf", "textbf", "boxed", "left", "right", "quad", "displaystyle"], ""),
-    **{"times": "×", "cdot": "×", "div": "÷", "pm": "±", "approx": "≈", "neq": "≠", "sqrt": "√", "pi": "π"},
-    **{"le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "infty": "∞", "circ": "°", "rightarrow": "→"},
-}
+_LATEX_STYLES = ("text", "mathrm", "mathbf", "textbf", "boxed", "left", "right", "quad", "displaystyle")
+_LATEX_SIGNS = "×times ×cdot ÷div ±pm ≈approx ≠neq √sqrt πpi ≤le ≤leq ≥ge ≥geq ∞infty °circ →rightarrow"
+_LATEX = dict.fromkeys(_LATEX_STYLES, "") | {entry[1:]: entry[0] for entry in _LATEX_SIGNS.split()}
 _SHORT_LINE = 36
 """Nobody wraps a paragraph this narrowly, so the writer meant the break."""
 

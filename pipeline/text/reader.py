@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 
 from firstword.pipeline.contracts import Boundary, Word
@@ -11,9 +12,10 @@ from firstword.pipeline.text.languages import language_for
 from firstword.pipeline.text.markup import MarkupStripper
 from firstword.pipeline.text.pronunciations import Pronunciations
 from firstword.pipeline.text.reasoning import ReasoningFilter
-from firstword.pipeline.text.tokens import Token, Tokenizer
+from firstword.pipeline.text.tokens import LONGEST_TOKEN, Token, Tokenizer
 
 _LONGEST_AHEAD = 120
+_LONGEST_GUESS = 40
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _MARKS = ",;:.!?"
 
@@ -35,7 +37,10 @@ class Reader:
     @property
     def ahead(self) -> str:
         """A guess at how the text that is not settled will be spoken."""
-        tokens = self._preview()
+        tokens = [
+            token if len(token.core) <= _LONGEST_GUESS else replace(token, core=token.core[:_LONGEST_GUESS])
+            for token in self._preview()
+        ]
         if (held := self._markup.held).isalnum():
             tokens.append(Token("", held, "", 0, 0))
         words, _ = self._read(Cursor(tokens, self._next, None, final=True))
@@ -47,7 +52,8 @@ class Reader:
             tokens = self._preview()
             if len(tokens) == self._next or not looks_finished(Cursor(tokens, len(tokens) - 1, None, final=True)):
                 return []
-        elif _LETTER_OR_DIGIT.search(self._markup.held):
+        elif _LETTER_OR_DIGIT.search(self._markup.held) and not self._markup.held.startswith("]("):
+            # Bare marks and half of a link's target hold nothing to say, so they can wait for their other half.
             self._markup.feed("", final=True)
         return self._settle(final=True)
 
@@ -92,8 +98,11 @@ def speakable(text: str, *, language: str = "en", pronunciations: Mapping[str, s
     """What a voice is given for `text`."""
     reasoning = ReasoningFilter()
     reader = Reader(language, pronunciations)
-    words = reader.feed(reasoning.feed(text) + reasoning.close()) + reader.close()
-    return " ".join(word.text for word in words)
+    written = reasoning.feed(text) + reasoning.close()
+    words = reader.feed(written) + reader.close()
+    # The pieces of a word that was too long for one token are put together again.
+    cut = [len(word.text) == LONGEST_TOKEN and written[word.end : word.end + 1].isalpha() for word in words]
+    return "".join(word.text + ("" if goes_on else " ") for word, goes_on in zip(words, cut, strict=True)).rstrip()
 
 
 def sentences(text: str) -> list[str]:

@@ -177,6 +177,8 @@ class Tokenizer:
             unicodedata.category(run[last])[0] == "M" or (run[last] == "#" and last == first + 1)
         ):
             last += 1
+        if run[last : last + 1] == ")" and run.count("(", first, last) > run.count(")", first, last):
+            last += 1  # The bracket of "f(x)" is no break.
         first = self._with_number_prefix(run, first)
         trail = run[last:][:_LONGEST_PUNCTUATION]
         return Token(run[:first], run[first:last], trail, self._starts[start], self._ends[end - 1])

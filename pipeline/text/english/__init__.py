@@ -20,7 +20,15 @@ from firstword.pipeline.text.english.symbols import SYMBOLS
 __all__ = ["SYMBOLS", "say"]
 
 _WORD_RULES = (abbreviations.say, dates.say_name, roman.say, quantities.say, addresses.say, symbols.say_sign)
-_NUMBER_RULES = (dates.say, times.say, codes.say, ratios.say, quantities.say, addresses.say)
+_NUMBER_RULES = (
+    dates.say,
+    times.say,
+    codes.say,
+    ratios.say,
+    quantities.say,
+    abbreviations.say_with_number,
+    addresses.say,
+)
 _FIGURE = re.compile(rf"[\d{numbers.VULGAR_FRACTIONS}]")
 # The voice reads these well as they are: "mother-in-law", "isn't", "U.S".
 _ORDINARY = re.compile(r"[a-zA-ZÀ-ÖØ-öø-ž]+(?:[-'’][a-zA-ZÀ-ÖØ-öø-ž]+)*|[A-Za-z](?:\.[A-Za-z])+(?:['’]s)?")
@@ -41,4 +49,5 @@ def _say_token(cursor: Cursor) -> Spoken:
     if core.isdecimal():
         named = codes.say_whole_number(cursor)
         return Spoken(named or (numbers.in_pairs(core) if dates.is_year(cursor) else numbers.cardinal(core)), cursor)
-    return Spoken(core.replace("’", "'") if _ORDINARY.fullmatch(core) else symbols.spell_out(core), cursor)
+    word = core.replace("’", "'").replace("(s)", "s")
+    return Spoken(word if _ORDINARY.fullmatch(word) else symbols.spell_out(word), cursor)

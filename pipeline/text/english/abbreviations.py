@@ -1,8 +1,8 @@
 """Abbreviations that are said in full. Initials and acronyms are left to the voice."""
 
-from firstword.pipeline.text.boundaries import follows_a_name, opens_new_sentence
+from firstword.pipeline.text.boundaries import follows_a_name, is_in_an_address, opens_new_sentence
 from firstword.pipeline.text.cursor import Cursor, Spoken
-from firstword.pipeline.text.english import units
+from firstword.pipeline.text.english import numbers, units
 
 
 def _table(entries: str) -> dict[str, str]:
@@ -49,6 +49,14 @@ def say(cursor: Cursor) -> Spoken | None:
     return Spoken(said, cursor) if said else None
 
 
+def say_with_number(cursor: Cursor) -> Spoken | None:
+    """With the space left out: "No.1"."""
+    key, _, figures = cursor.token.core.lower().partition(".")
+    if key in _BEFORE_NUMBER and figures.isdecimal():
+        return Spoken(f"{_BEFORE_NUMBER[key]} {numbers.cardinal(figures)}", cursor)
+    return None
+
+
 def _expand(cursor: Cursor, key: str) -> str | None:
     trail, character = cursor.token.trail, cursor.next_character
     if key in _AFTER_NAME and _closes_street_name(cursor):
@@ -60,7 +68,8 @@ def _expand(cursor: Cursor, key: str) -> str | None:
     if key in _BEFORE_NUMBER:
         # "She said no. 5 people agreed" and "vitamin C. 2 pills" hold no abbreviation.
         ordinary = cursor.token.core in ("C", "P") or (cursor.token.core == "no" and cursor.word_before() in _SAYS_NO)
-        return _BEFORE_NUMBER[key] if trail == "." and character.isdecimal() and not ordinary else None
+        numbered = character.isdecimal() or (key == "vol" and character in ("I", "V", "X"))
+        return _BEFORE_NUMBER[key] if trail == "." and numbered and not ordinary else None
     if trail.startswith("/") and key in _WITH_SLASH:
         return _WITH_SLASH[key]
     return _ALWAYS.get(key) or (_WITH_STOP.get(key) if trail.startswith(".") else None)
@@ -71,4 +80,4 @@ def _closes_street_name(cursor: Cursor) -> bool:
     if not follows_a_name(cursor):
         return cursor.token.core == "St" and not name_follows
     # In "Visit St. Louis" and "Thanks Dr. Lee", the capital before it is not a street's.
-    return not name_follows or cursor.word_before(2).isdecimal() or opens_new_sentence(cursor)
+    return not name_follows or is_in_an_address(cursor) or opens_new_sentence(cursor)

@@ -3,7 +3,7 @@
 import re
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
-from firstword.pipeline.text.english import numbers
+from firstword.pipeline.text.english import numbers, quantities
 
 # After these, at a short distance, a number is said digit by digit.
 _CODE_WORDS = Vocabulary(
@@ -14,7 +14,9 @@ _OWNS_A_NUMBER = Vocabulary("order account ticket case invoice booking card poli
 _DIAL_WORDS = Vocabulary("call dial text phone tel fax calling dialing")
 _FILLERS = Vocabulary("is was in with number no at us me on it's")
 # After these, a number is said in pairs: "room three oh five".
-_LABELS = Vocabulary("room flight suite ste apt apartment unit gate route highway interstate bus error boeing rtx")
+_LABELS = Vocabulary(
+    "room flight suite ste apt apartment unit gate route highway interstate bus error port rfc form boeing rtx"
+)
 _STREET_TYPES = Vocabulary("st street ave avenue rd road blvd boulevard dr drive ln lane way court place")
 _VERSION_WORDS = Vocabulary(
     "version ver v release python ubuntu ios macos android java node ruby php go rust perl django kernel cuda "
@@ -25,7 +27,7 @@ _PHONE = re.compile(r"(?:\+?\d{1,3}[-.(]{1,2})?\d{3}(?:[-.]|\)-?)\d{3}[-.]\d{4}|
 _LOCAL_PHONE = re.compile(r"\d{3}-\d{4}")
 _ROUND_RANGE = re.compile(r"\d\d[05]-[1-9]\d[05]0")
 _GROUPS = re.compile(r"\d+(?:-\d+){2,}|\d{5}-\d{4}|0\d\d+-\d+")
-_GROUP = re.compile(r"\d{2,}(?:[-.]\d+)*")
+_GROUP = re.compile(r"\d{2,10}(?:[-.]\d{1,8}){0,3}")
 _VANITY_PHONE = re.compile(r"(1-8\d\d)-([A-Z\d-]+)")
 _IP_ADDRESS = re.compile(r"(\d{1,3}(?:\.\d{1,3}){3})(?:([:/])(\d{1,5}))?")
 _VERSION = re.compile(r"([vV])?(\d+(?:\.(?:\d+|x))*)(\+)?")
@@ -62,7 +64,7 @@ def say_whole_number(cursor: Cursor) -> str | None:
     after_state = len(core) == 5 and len(before) == 2 and before.isupper()
     if after_state or _is_announced(cursor) or (len(core) >= 7 and not core.endswith("000")) or core == "911":
         return numbers.digits(core)
-    if before in _LABELS or _opens_street_address(cursor):
+    if before in _LABELS or (before.isupper() and cursor.word_before(2) in _LABELS) or _opens_street_address(cursor):
         return numbers.in_pairs(core)
     return None
 
@@ -83,7 +85,8 @@ def _is_announced(cursor: Cursor) -> bool:
     for token in cursor.recent(4):
         if token.core not in _FILLERS:
             named = token.core in _OWNS_A_NUMBER and (numbered or len(cursor.token.core) > 4)
-            return token.trail in ("", ":", ".") and (named or token.core in _CODE_WORDS or token.core in _DIAL_WORDS)
+            dialled = token.core in _DIAL_WORDS and not quantities.counts_things(cursor)
+            return token.trail in ("", ":", ".") and (named or dialled or token.core in _CODE_WORDS)
         numbered |= token.core in ("number", "No")
     return False
 
@@ -92,7 +95,7 @@ def _say_spaced_groups(cursor: Cursor) -> Spoken | None:
     """Reads "(555) 123-4567", "+44 20 7946 0958" and the numbers of cards."""
     first = cursor.token.core
     international = first[0] == "+" and first[1:].isdecimal()
-    if not (international or (first.isdecimal() and (len(first) >= 3 or first == "1"))):
+    if not (international or (first.isdecimal() and (3 <= len(first) <= 6 or first == "1"))):
         return None
     groups, last = [first], cursor
     while len(groups) < _MOST_GROUPS and last.token.trail in ("", ")") and last.next_character.isdecimal():

@@ -3,7 +3,7 @@
 import re
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
-from firstword.pipeline.text.english import numbers, ratios, symbols, times
+from firstword.pipeline.text.english import numbers, quantities, ratios, symbols, times
 
 _MONTH_NAMES = "January February March April May June July August September October November December"
 _DAY_NAMES = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -22,8 +22,6 @@ _BEFORE_DECADE = Vocabulary("the my your his her their our early mid late low hi
 _MANY = {"10s": "tens", "100s": "hundreds", "1000s": "thousands"}
 _OF = Vocabulary("of")
 _ERAS = Vocabulary("AD BC BCE CE A.D B.C")
-_NOT_PLURALS = Vocabulary("is was has as its his this does marks")
-_PLURALS = Vocabulary("people men women children feet square")
 
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 _MONTH = r"(?:1[0-2]|0?[1-9])"
@@ -37,6 +35,7 @@ _FULL_DATES = [
         rf"(?P<month>{_MONTH})/(?P<day>{_DAY})/(?P<year>\d\d)",
         rf"(?P<day>{_DAY})/(?P<month>{_MONTH})/(?P<year>\d\d)",
         rf"(?P<month>{_MONTH})/(?P<year>{_YEAR})(?<!1000)",
+        r"(?P<year>20[2-9]\d)-(?P<month>0[1-9]|1[0-2])",
     )
 ]
 _TIMESTAMP = re.compile(
@@ -97,8 +96,7 @@ def is_year(cursor: Cursor) -> bool:
         return True
     if int(core) < 1400 or symbols.in_arithmetic(cursor):
         return False
-    counted = cursor.next_word() if cursor.runs_on and cursor.next_character.islower() else ""
-    return not (counted in _PLURALS or (counted.endswith("s") and counted not in _NOT_PLURALS))
+    return not quantities.counts_things(cursor)
 
 
 def _date(month: str, day: str = "", year: str = "") -> str:
@@ -112,12 +110,14 @@ def _date(month: str, day: str = "", year: str = "") -> str:
 
 def _say_days(cursor: Cursor, days: str) -> Spoken | None:
     before = cursor.before()
+    if cursor.word_before() in _MONTHS and cursor.runs_on and cursor.next_word(quantities.PLURALS):
+        return None  # "In March 20 people left."
     if before and before.core in _MONTHS and before.trail in ("", "." * (before.core not in _MONTH_OF.values())):
-        return Spoken(days, cursor)
-    if cursor.word_before() in _JOINS and cursor.word_before(3) in _MONTHS and cursor.word_before(2)[:1].isdecimal():
         return Spoken(days, cursor)
     if cursor.runs_on and cursor.next_word(_MONTH_WORDS) in _MONTHS:
         return Spoken(f"{'' if cursor.word_before().lower() == 'the' else 'the'} {days} of", cursor)
+    if cursor.word_before() in _JOINS and cursor.word_before(3) in _MONTHS and cursor.word_before(2)[:1].isdecimal():
+        return Spoken(days, cursor)
     return None
 
 

@@ -8,11 +8,14 @@ from firstword.pipeline.text.english import money, numbers, symbols, units
 
 _SCALES = {"k": "thousand", "K": "thousand", "M": "million", "mn": "million", "B": "billion", "bn": "billion"}
 _MONEY_SCALES = _SCALES | {"m": "million", "MM": "million", "b": "billion", "T": "trillion", "tn": "trillion"}
-_SCALE_WORDS = Vocabulary("hundred thousand million billion trillion lakh crore bn")
+_SCALE_WORDS = Vocabulary("hundred thousand million billion trillion lakh crore bn", joiners="/")
 _CURRENCY_WORDS = Vocabulary(money.CURRENCIES)
 _CURRENCY_NAMES = Vocabulary("dollars euros pounds yen rupees")
+_AFTER_DEGREES = Vocabulary("C F N S E W")
 _TEMPERATURE_SCALES = Vocabulary("C F")
-_AFTER_ADJECTIVE = Vocabulary("a an")
+_BEFORE_ADJECTIVE = Vocabulary("a an")
+PLURALS = Vocabulary("people men women children feet")
+_NOT_PLURALS = Vocabulary("is was has as its his this does marks")
 
 _QUANTITY = re.compile(
     rf"""(?P<prefix>[~≈<>≤≥±+\#]?[-−–]?) (?P<currency>{money.SIGN})? (?P<minus>[-−](?=\d))? (?P<low>{numbers.AMOUNT})
@@ -54,7 +57,7 @@ def say(cursor: Cursor) -> Spoken | None:
     found = _QUANTITY.fullmatch(last.token.core)
     if not found:
         return None
-    adjective = cursor.word_before() in _AFTER_ADJECTIVE
+    adjective = cursor.word_before() in _BEFORE_ADJECTIVE
     currency = found["currency"] or currency
     quantity = _Quantity(found["low"], found["high"] or "", currency, last, adjective, bool(found["high_minus"]))
     if not _read_suffix(quantity, found["suffix"] or ""):
@@ -73,6 +76,12 @@ def say(cursor: Cursor) -> Spoken | None:
             return None
         return Spoken(" ".join([*prefix, _words(quantity, between)]), quantity.last)
     return Spoken(" ".join([*prefix, _words(quantity)]), quantity.last)
+
+
+def counts_things(cursor: Cursor) -> bool:
+    """Whether a plural follows the number: "1500 people"."""
+    word = cursor.next_word() if cursor.runs_on and cursor.next_character.islower() else ""
+    return word in PLURALS or (word.endswith("s") and word not in _NOT_PLURALS)
 
 
 def _read_suffix(quantity: _Quantity, suffix: str) -> bool:
@@ -122,7 +131,7 @@ def _read_following_words(quantity: _Quantity) -> None:
         if (word := last.next_word(_CURRENCY_WORDS)) in money.CURRENCIES:
             quantity.currency, last = word, last.advance()
         elif quantity.currency:
-            last = last.advance() if last.next_word(_CURRENCY_NAMES).isalpha() else last
+            last = last.advance() if last.next_word(_CURRENCY_NAMES) else last
         else:
             last = _read_unit(quantity, last)
     quantity.last = last
@@ -130,6 +139,10 @@ def _read_following_words(quantity: _Quantity) -> None:
 
 def _read_unit(quantity: _Quantity, last: Cursor) -> Cursor:
     word = last.next_word(units.WORDS)
+    # A few "C" are cups.
+    if (scale := last.next_word(_TEMPERATURE_SCALES)) == "F" or (scale == "C" and len(last.token.core) == 2):
+        quantity.unit = f"°{scale}"
+        return last.advance()
     if word in units.MODIFIERS:
         modifier = last.advance()
         if modifier.token.trail in ("", ".") and units.name(unit := modifier.next_word(units.WORDS), many=True):
@@ -137,8 +150,12 @@ def _read_unit(quantity: _Quantity, last: Cursor) -> Cursor:
             return modifier.advance()
     elif word and units.name(word, many=True):
         unit_at = last.advance()
-        # "in" is a unit only as "in." in the middle of a sentence.
-        if word != "in" or (unit_at.token.trail == "." and unit_at.next_character.islower()):
+        # "in" is a unit only after feet, or as "in." in the middle of a sentence.
+        if (
+            word != "in"
+            or last.word_before() in ("ft", "feet")
+            or (unit_at.token.trail == "." and unit_at.next_character.islower())
+        ):
             quantity.unit = word
             return unit_at
     return last
@@ -177,14 +194,14 @@ def _words(quantity: _Quantity, between: str = "") -> str:
 def _unit_name(quantity: _Quantity) -> str:
     one = not quantity.high and not quantity.scale and (quantity.low == "1" or _FRACTION.fullmatch(quantity.low))
     last = quantity.last
-    if quantity.unit == "°" and last.runs_on and (scale := last.next_word(_TEMPERATURE_SCALES)) in ("C", "F"):
+    if quantity.unit == "°" and last.runs_on and (scale := last.next_word(_AFTER_DEGREES)) in tuple("CFNSEW"):
         quantity.unit, quantity.last = f"°{scale}", last.advance()
     name = units.name(quantity.unit, many=not (one or quantity.adjective)) or ""
     return f"{quantity.modifier} {symbols.spell_out(name)}".strip() if name else ""
 
 
 def _measure_follows(cursor: Cursor) -> bool:
-    return cursor.runs_on and cursor.next_word(units.MEASURES).isalpha()
+    return cursor.runs_on and bool(cursor.next_word(units.MEASURES))
 
 
 def _part_of(fraction: str, unit: str, *, said: bool) -> str:

@@ -44,7 +44,7 @@ def say(cursor: Cursor) -> Spoken | None:
         return None
     if small and word.istitle() and (word in _RULERS or cursor.word_before(2) in _TITLES):
         return Spoken(f"the {numbers.ordinal(_value(numeral))}{possessive}", cursor)
-    if word in _COUNTED and (small or len(numeral) > 2 or word == "Bowl"):
+    if len(numeral) > 4 or (word in _COUNTED and (small or len(numeral) > 2 or word == "Bowl")):
         return Spoken(numbers.cardinal(_value(numeral)) + possessive, cursor)
     # "IV" is also a drip, except after a name.
     named = word.istitle() and len(word) > 3

@@ -65,6 +65,7 @@ _PIECE = re.compile(
        | (?P<other>.)""",
     re.VERBOSE | re.DOTALL,
 )
+_ORDINAL_RANGE = re.compile(r"\d+(?:st|nd|rd|th|s)-\d+(?:st|nd|rd|th|s)")
 _OPERAND = re.compile(r"(?:.*[\d%²³]|[b-zB-HJ-Z])")
 _RANGE_START = re.compile(r".*[\d%°]|.*\d[a-zA-Z°]{1,2}|[ap]\.?m|noon", re.IGNORECASE)
 
@@ -72,7 +73,9 @@ _RANGE_START = re.compile(r".*[\d%°]|.*\d[a-zA-Z°]{1,2}|[ap]\.?m|noon", re.IGN
 def spell_out(written: str) -> str:
     """Reads any word piece by piece: "MP3", "snake_case", "2x+1=5"."""
     formula = any(sign in written for sign in "=+*^×÷²") and not re.search(r"[A-Za-z]{4}", written)
-    return "".join(_say_piece(found, formula=formula) for found in _PIECE.finditer(written))
+    said = "".join(_say_piece(found, formula=formula) for found in _PIECE.finditer(written))
+    # A voice takes an "A" that stands alone for the article.
+    return re.sub(r"\bA +(?=\w)", "A-", said)
 
 
 def say_sign(cursor: Cursor) -> Spoken | None:
@@ -185,7 +188,7 @@ def _say_inner_sign(sign: str, before: str, after: str, written: str, *, formula
     if sign in "-–":
         if not before or before in "=(^" or formula:
             return "minus"
-        return "to" if sign == "–" or (after.isdecimal() and written[0].isdecimal()) else ""
+        return "to" if sign == "–" or _ORDINAL_RANGE.fullmatch(written) else ""
     if sign == "/":
         return "over" if formula or (before.isdecimal() and after.isdecimal()) else ""
     if sign == "#":

@@ -5,11 +5,9 @@ import re
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
 from firstword.pipeline.text.english import numbers
 
-_HALF_OF_DAY = Vocabulary("am pm a.m p.m")
+_HALF_OF_DAY = Vocabulary("am pm a.m p.m a.m. p.m.", joiners="-–")
 _TIME = r"(2[0-4]|[01]?\d)(?:[:.]([0-5]\d)(?::00)?)?(?:([ap])\.?m\.?)?"
 _TIMES = re.compile(rf"{_TIME}(?:[-–]{_TIME})?", re.IGNORECASE | re.ASCII)
-# The middle of "9 AM-5 PM", and of "9 AM-noon".
-_HALF_THEN_RANGE = re.compile(r"([ap])\.?m\.?[-–](.+)", re.IGNORECASE | re.ASCII)
 _DURATION = re.compile(r"(\d\d?):([0-5]\d):([0-5]\d)")
 
 
@@ -18,8 +16,9 @@ def say(cursor: Cursor) -> Spoken | None:
     if found := _DURATION.fullmatch(written):
         return _say_with_seconds(cursor, *found.groups())
     # "9 AM-5 PM" is read as "9AM-5PM".
-    while _TIMES.fullmatch(written) and written[-1].isdecimal() and last.runs_on and (half := _next_half(last)):
-        if not _TIMES.fullmatch(written + half):
+    while _TIMES.fullmatch(written) and written[-1].isdecimal() and last.runs_on:
+        half = last.next_word(_HALF_OF_DAY)
+        if not half or not _TIMES.fullmatch(written + half):
             break
         written, last = written + half, last.advance()
     found = _TIMES.fullmatch(written)
@@ -29,13 +28,6 @@ def say(cursor: Cursor) -> Spoken | None:
     if found[4]:
         said += f" to {clock(found[4], found[5], found[6])}"
     return Spoken(said, last)
-
-
-def _next_half(cursor: Cursor) -> str:
-    if cursor.next_character not in ("a", "p", "A", "P"):
-        return ""
-    word = cursor.next_word()
-    return word if word in _HALF_OF_DAY or _HALF_THEN_RANGE.fullmatch(word) else ""
 
 
 def clock(hour: str, minutes: str | None, half: str | None, *, bare: bool = False) -> str:

@@ -121,7 +121,7 @@ _ALONE = frozenset(
 )
 
 MODIFIERS = {"sq": "square", "cu": "cubic", "fl": "fluid"}
-WORDS = Vocabulary([*_UNITS, *MODIFIERS])
+WORDS = Vocabulary([*_UNITS, *MODIFIERS], joiners="/")
 MEASURES = Vocabulary("cup teaspoon tablespoon pound ounce inch foot mile hour gallon pint quart liter stick acre")
 _PER = re.compile(r"(\d*)([^\W\d_]+[²³]?)")
 

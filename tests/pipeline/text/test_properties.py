@@ -7,14 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firstword.pipeline.text import Reader, ReasoningFilter, sentences, speakable
-from tests.pipeline.text.test_cases import load
+from tests.pipeline.text.test_cases import load, spoken_forms
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
+PIECES = """
+    The I A a no No in of St Dr May Jan Sat Henry Part VIII IV am PM p.m e.g U.S km m sq ft cup million USD
+    0 1 3 05 12 50 555 1967 0142 1,000 1/2 ½ ² 3:30 st th s x k www com code call SQL New York 你 है é
+    $ € % ° + = - – — . . , : ; ! ? … 。 ' " “ ” ( ) [ ] ]( < > / \\ * ** _ ` ``` ~ # | & @ ^ ✅ ️⃣
+"""
 FRAGMENTS = [
-    *"The I A a no No in of St Dr May Jan Sat Henry Part VIII IV am PM p.m e.g U.S km m sq ft cup million USD".split(),
-    *"0 1 3 05 12 50 555 1967 0142 1,000 1/2 ½ ² 3:30 st th s x k www com code call SQL New York 你 है é".split(),
-    *"""$ € % ° + = - – — . . , : ; ! ? … 。 ' " “ ” ( ) [ ] ]( < > / \\ * ** _ ` ``` ~ # | & @ ^ ✅ ️⃣""".split(),
+    *PIECES.split(),
     *["<b>", "</b>", "<br>", '<a href="', "<!--", "-->", "&amp;", "&#10;", "\\frac{1}{2}", "\\times", "https://"],
     *["<think>", "</think>", "\n", "\n", "\n\n", "\r\n", "\n- ", "\n1. ", "\n> ", "\t", "\x00", "\x1b[1m"],
     *[" "] * 30,
@@ -59,8 +62,9 @@ def test_the_same_words_come_out_however_a_text_is_cut(text, sizes, language):
 
 
 def test_every_case_reads_the_same_a_character_at_a_time():
-    for case in load("speakable.jsonl") + load("boundaries.jsonl"):
-        assert read(case["text"]) == read([case["text"]])
+    cases = load("speakable.jsonl") + load("boundaries.jsonl")
+    for text in [case["text"] for case in cases] + [written for written, _ in spoken_forms()]:
+        assert read(text) == read([text])
 
 
 @quick

@@ -1,0 +1,137 @@
+import pickle
+
+import pytest
+
+from firstword.pipeline.text import Reader, sentences, speakable
+
+
+def said(words):
+    return " ".join(word.text for word in words)
+
+
+def read(text):
+    reader = Reader()
+    return reader.feed(text) + reader.close()
+
+
+@pytest.mark.parametrize(
+    ("tokens", "settled", "boundary", "ahead"),
+    [
+        (["The", " sky"], "The", "word", "sky"),
+        (["Sure", "!", " I"], "Sure!", "sentence", "I"),
+        (["A", " snake"], "A", "word", "snake"),
+        (["No", ",", " tipping"], "No,", "clause", "tipping"),
+        (["**", "Never", " c"], "Never", "word", "c"),
+        (["[", "The", " l"], "The", "word", "l"),
+        (["`", "git", " s"], "git", "word", "s"),
+        (["If", " x", " <", " y"], "If x less than", "word", "y"),
+        (["Pay", " $", "3"], "Pay", "word", "three dollars"),
+        (["Take", " 5", " ap"], "Take five", "word", "ap"),
+        (["#", " Plan", "\n"], "Plan.", "sentence", ""),
+    ],
+)
+def test_a_word_is_settled_when_the_next_one_begins(tokens, settled, boundary, ahead):
+    reader = Reader()
+    words = [word for token in tokens for word in reader.feed(token)]
+    assert (said(words), words[-1].boundary, reader.ahead) == (settled, boundary, ahead)
+
+
+@pytest.mark.parametrize("text", ["That is all.", "Is it 3?", 'He said "go."', "**Done.**", "No.", "好。", "A line\n"])
+def test_a_pause_releases_a_finished_sentence(text):
+    reader = Reader()
+    words = reader.feed(text) + reader.pause()
+    assert words == read(text)
+    assert said(reader.feed(" More") + reader.close()) == "More"
+
+
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("It is $3", ".50"),
+        ("It is 3.", "5"),
+        ("Ask Dr.", " Lee"),
+        ("Go to St.", " Louis"),
+        ("A wonder", "ful day"),
+        ("See No.", " 5"),
+        ("Try www.", "example.com"),
+        ("Try example.com/a?", "b=c"),
+        ("Steps:\n1. ", "Rinse"),
+    ],
+)
+def test_a_pause_cuts_nothing_that_may_still_be_arriving(text, rest):
+    reader = Reader()
+    assert reader.feed(text) + reader.pause() + reader.feed(rest) + reader.close() == read(text + rest)
+
+
+def test_a_long_pause_releases_what_is_ambiguous():
+    reader = Reader()
+    assert said(reader.feed("It opened in 1967.") + reader.pause()) == "It opened in"
+    words = reader.pause(long=True)
+    assert (said(words), words[-1].boundary) == ("nineteen sixty seven.", "sentence")
+    assert said(reader.feed("Then it shut.") + reader.close()) == "Then it shut."
+
+
+def test_a_long_pause_leaves_code_unspoken():
+    reader = Reader()
+    words = reader.feed("Try:\n```\nx = ") + reader.pause(long=True) + reader.feed("1\n```\nDone.") + reader.close()
+    assert said(words) == "Try: Done."
+
+
+def test_words_map_back_to_the_written_reply():
+    text = 'Pay **$3.50**, see [the guide](http://a.io). "Fine &amp; good."'
+    spans = [(word.text, text[word.start : word.end]) for word in read(text)]
+    assert spans == [
+        ("Pay", "Pay"),
+        *[(word, "**$3.50**,") for word in ["three", "dollars", "and", "fifty", "cents,"]],
+        ("see", "see"),
+        ("the", "[the"),
+        ("guide.", "guide](http://a.io)."),
+        ("Fine", '"Fine'),
+        ("and", "&amp;"),
+        ("good.", 'good."'),
+    ]
+
+
+def test_dashes_brackets_and_cells_become_commas():
+    assert speakable("Wait—it is (I think) fine… or not\n\n| a | b |\n") == "Wait, it is, I think, fine, or not. a, b."
+
+
+@pytest.mark.parametrize("text", ["", " \n", "...", "🎉", "---\n***", "```\ncode\n```", "<br>"])
+def test_text_without_a_letter_or_digit_gives_no_word(text):
+    assert read(text) == []
+
+
+def test_empty_text_has_no_sentence():
+    assert sentences(" \n") == []
+
+
+def test_other_languages_get_no_english_words():
+    assert speakable("**Das** kostet 5 € & 20 %, Dr. Ott 😀", language="de-AT") == "Das kostet 5€& 20%, Dr Ott"
+
+
+def test_pronunciations_come_first():
+    pronunciations = {"SQL": "sequel", "Nginx": "engine x", "New York": "noo york", "US": "you ess", "3M": "three em"}
+    text = "SQL-based nginx, for New York's US team, not us or New Delhi or 3M."
+    spoken = "sequel based engine x, for noo york's you ess team, not us or New Delhi or three em."
+    assert speakable(text, pronunciations=pronunciations) == spoken
+
+
+def test_a_very_long_word_is_kept():
+    reader = Reader()
+    words = [word for character in "a" * 10_000 for word in reader.feed(character)] + reader.close()
+    assert "".join(word.text for word in words) == speakable("a" * 10_000) == "a" * 10_000
+    assert speakable("7" * 5_000).split() == ["seven"] * 5_000
+
+
+@pytest.mark.parametrize("token", ["word ", "a", "12 ", "* ", "[a](", '<a b="', "```\nx", "\x00", "( "])
+def test_a_reader_does_not_grow_with_the_reply(token):
+    reader = Reader()
+    for _ in range(6_000):
+        reader.feed(token)
+    assert len(pickle.dumps(reader)) < 20_000
+
+
+def test_a_long_pause_leaves_the_target_of_a_link_unspoken():
+    reader = Reader()
+    assert said(reader.feed("See [this](https://exam") + reader.pause(long=True)) == "See this"
+    assert said(reader.feed("ple.com) now.") + reader.close()) == "now."
