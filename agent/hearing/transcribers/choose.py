@@ -4,7 +4,10 @@ import inspect
 import re
 from typing import cast
 
+from firstword.agent.hearing.transcribers import services
 from firstword.agent.hearing.transcribers.contract import Transcriber
+from firstword.agent.hearing.transcribers.deepgram import DeepgramTranscriber
+from firstword.agent.hearing.transcribers.uploading import AzureTranscriber, OpenAITranscriber
 from firstword.agent.hearing.transcribers.whisper import DEFAULT_REPO, Whisper
 from firstword.pipeline import plugins
 from firstword.pipeline.errors import FirstwordError
@@ -28,6 +31,16 @@ def choose_transcriber(spec: str, *, language: str = "en") -> Transcriber:
     kind, _, named = spec.partition(":")
     if kind == "whisper":
         return Whisper(named or DEFAULT_REPO, language=language)
+    if kind == "openai":
+        return OpenAITranscriber(services.openai(named), language)
+    if kind == "groq":
+        return OpenAITranscriber(services.groq(named), language)
+    if kind.lower() in ("http", "https"):
+        return OpenAITranscriber(services.at_url(spec), language)
+    if kind == "deepgram":
+        return DeepgramTranscriber(services.deepgram(named), language)
+    if spec == "azure":
+        return AzureTranscriber(services.azure(), language)
     return _plugin(spec)
 
 

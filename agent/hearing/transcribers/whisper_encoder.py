@@ -44,7 +44,7 @@ class Encoder:
     def encode(self, samples: Samples, frames: int) -> Generator[None, None, Heard]:
         """Yields between stages. `frames` is the window, which `fitted` gives."""
         padding = self._padding[..., math.ceil(frames / STRIDE) :, :]
-        weights = np.repeat(np.float32([0, math.log(STRIDE)]), [frames, padding.shape[-2]])
+        weights = np.repeat(np.array([0, math.log(STRIDE)], np.float32), [frames, padding.shape[-2]])
         bias = np.tile(weights, (1, 1, frames, 1))
         x = log_mels(samples, self._bands, 2 * frames)[None]
         tensors = []

@@ -201,7 +201,8 @@ class _DecoderBuilder(_Layers):
     def _product(self, x: str, matrix: NDArray[np.float32]) -> str:
         """One scale to a block of weights. On one token at a time, this is as fast and more exact."""
         rows, columns = matrix.shape
-        inputs = [x, *map(self._stored, _quantize(matrix))]
+        codes, scales = _quantize(matrix)
+        inputs = [x, self._stored(codes), self._stored(scales)]
         return self._op(
             "MatMulNBits", inputs, domain=CONTRIB, K=columns, N=rows, bits=8, block_size=BLOCK, accuracy_level=4
         )

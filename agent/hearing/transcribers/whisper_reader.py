@@ -1,6 +1,7 @@
 """Turns audio into Whisper's words, in short steps, with guards against loops and against words made up."""
 
 import json
+import math
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -27,8 +28,8 @@ TOKENS_A_SECOND, SPARE_TOKENS = 10, 8
 REPEATS = 3
 
 # Whisper rates a real one-word answer up to about 0.7 likely to be no speech, so its words are weighed too.
-MAYBE_NOISE, LIKELY_NOISE = 0.5, 0.75
-UNSURE = -0.6  # the mean log probability of a token
+MAYBE_NOISE = 0.5
+MOST_DOUBT = 1.5  # that likelihood, less the mean log probability of the tokens
 
 
 class _Decoder(Decoder):
@@ -74,7 +75,9 @@ class Reader:
         self._full_window = full_window
         self._encoder = Encoder(folder / files.ENCODER_FILE, folder / files.PADDING_FILE, config)
         self._session = open_session(folder / files.DECODER_FILE)
-        *_, self._said_of_silence = self._read_silence()  # which also gets the slow first runs over with
+        self._said_of_silence = ""
+        for _ in self._warm_up():
+            pass
 
     def read(self, samples: Samples) -> Iterator[str | None]:
         """Each item is one step. They are None but for the last, which is the text."""
@@ -84,9 +87,10 @@ class Reader:
                 texts.append((yield from self._read_piece(piece)))
         yield " ".join(filter(None, texts))
 
-    def _read_silence(self) -> Iterator[str | None]:
+    def _warm_up(self) -> Iterator[None]:
+        """Get the slow first runs over with, and learn what this model makes up in this language."""
         silence = np.zeros(0, np.float32)
-        yield _letters((yield from self._attempt(silence, fitted(silence))).text)
+        self._said_of_silence = _letters((yield from self._attempt(silence, fitted(silence))).text)
 
     def _read_piece(self, samples: Samples) -> Generator[None, None, str]:
         frames = FULL_WINDOW if self._full_window else fitted(samples)
@@ -120,13 +124,12 @@ class Reader:
         letters = _letters(reading.text)
         if not letters:
             return True
-        if letters == self._said_of_silence:
-            limit = MAYBE_NOISE
-        elif reading.confidence < UNSURE or not reading.finished:
-            limit = LIKELY_NOISE
-        else:
-            return False
-        return bool(np.exp(_log_probability(reading.decoder.logits(self._prompt[:1]), self._no_speech)) > limit)
+        typical_of_noise = letters == self._said_of_silence or not reading.finished
+        limit = MAYBE_NOISE if typical_of_noise else max(MAYBE_NOISE, MOST_DOUBT + reading.confidence)
+        # Asking costs a pass of the decoder, which confident words are spared.
+        return limit < 1 and _log_probability(reading.decoder.logits(self._prompt[:1]), self._no_speech) > math.log(
+            limit
+        )
 
 
 def _period(tokens: list[int]) -> int:

@@ -1,0 +1,167 @@
+import json
+import re
+
+import anyio
+import numpy as np
+import pytest
+import soxr
+
+from firstword.agent.hearing.transcribers import Whisper, whisper_encoder, whisper_reader
+from firstword.agent.hearing.transcribers.conformance import CHECKS, Utterance
+from firstword.agent.hearing.transcribers.pieces import pieces
+from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.inference import cache, workers
+from tests.speaking import RATE, silence, spoken
+
+pytestmark = pytest.mark.anyio
+
+TINY = "openai/whisper-tiny"
+TIME, MOON = "What time is it?", "How far away is the moon?"
+
+
+@pytest.fixture(scope="module")
+def whisper():
+    return anyio.run(Whisper().__aenter__)
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """The size of each window that is encoded."""
+    sizes, encode = [], whisper_encoder.Encoder.encode
+
+    def noting(self, samples, frames):
+        sizes.append(frames)
+        return encode(self, samples, frames)
+
+    monkeypatch.setattr(whisper_encoder.Encoder, "encode", noting)
+    return sizes
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+def framed(text):
+    return np.concatenate([silence(0.2), spoken(text), silence(0.2)])
+
+
+def hiss(seconds):
+    return np.random.default_rng(7).normal(0, 0.05, int(seconds * RATE)).astype(np.float32)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+async def test_conforms(whisper, check):
+    await check(whisper, Utterance(spoken(TIME), TIME), Utterance(spoken(MOON), MOON))
+
+
+@pytest.mark.parametrize("text", ["Yes.", "No.", "Stop.", "Thank you.", MOON])
+async def test_clean_quiet_and_telephone_speech_on_a_fitted_window(whisper, windows, text):
+    samples = framed(text)
+    telephone = soxr.resample(soxr.resample(samples, RATE, 8_000), 8_000, RATE)
+    for heard in (samples, samples / 100, telephone):
+        assert words(await whisper(heard)) == words(text)
+    assert len(windows) == 3 and max(windows) * whisper_encoder.FRAME < len(samples) + RATE
+
+
+async def test_noise_gives_no_words(whisper):
+    time = np.arange(RATE, dtype=np.float32) / RATE
+    noises = {
+        "hiss": hiss(2),
+        "hum": 0.1 * np.sin(2 * np.pi * 120 * time),
+        "burst": 8 * hiss(1) * np.exp(-12 * time),
+        "knocks": np.sin(2 * np.pi * 150 * time) * np.exp(-50 * (time % 0.25)),
+        "offset": np.full(RATE, 0.2, np.float32),
+        "one sample": np.ones(1, np.float32),
+        "not numbers": np.tile(np.float32([np.nan, np.inf]), 4_000),
+    }
+    assert {name: await whisper(noise) for name, noise in noises.items()} == dict.fromkeys(noises, "")
+
+
+async def test_speech_past_the_full_window_loses_no_words(whisper):
+    texts = [TIME, "Turn off the lights.", MOON, "Play some music in the kitchen.", "Call my mother tomorrow morning."]
+    samples = np.concatenate([part for text in texts for part in (silence(5.5), spoken(text))])
+    assert len(samples) > 30 * RATE
+    assert words(await whisper(samples)) == words(" ".join(texts))
+
+
+def test_pieces_are_cut_in_pauses_and_add_up():
+    samples = np.tile(np.concatenate([hiss(2.7), silence(0.3)]), 10)
+    parts = list(pieces(samples, 8))
+    assert np.array_equal(np.concatenate(parts), samples)
+    assert all(len(part) <= 8 * RATE and not part[-800:].any() for part in parts)
+
+
+@pytest.mark.parametrize("always", [False, True])
+async def test_a_loop_is_retried_on_the_full_window_and_then_cut(whisper, windows, monkeypatch, always):
+    logits = whisper_reader._Decoder.logits
+
+    def looping(self, tokens):
+        """Starts the utterance again in place of ending it."""
+        prompt, period = 4, 5
+        if len(tokens) >= prompt + period and (always or len(windows) == 1):
+            tokens = tokens[: prompt + (len(tokens) - prompt) % period]
+        return logits(self, tokens)
+
+    monkeypatch.setattr(whisper_reader._Decoder, "logits", looping)
+    assert await whisper(framed(TIME)) == TIME
+    assert windows[1:] == [whisper_encoder.FULL_WINDOW]
+
+
+async def test_words_that_were_really_repeated_stay(whisper):
+    assert words(await whisper(framed("No, no, no, no, stop."))) == ["no", "no", "no", "no", "stop"]
+
+
+async def test_a_cancel_stops_at_the_next_step_and_frees_the_cores(whisper, monkeypatch):
+    stages, run = [], whisper_encoder._run
+
+    def cancelling(session, stage, *arguments, **options):
+        stages.append(stage)
+        anyio.from_thread.run_sync(scope.cancel)
+        return run(session, stage, *arguments, **options)
+
+    monkeypatch.setattr(whisper_encoder, "_run", cancelling)
+    with anyio.CancelScope() as scope:
+        await whisper(framed(MOON))
+    assert stages == [0]
+    with anyio.fail_after(10):
+        await workers.run_spare_step(lambda: None)
+
+
+async def test_the_full_window_and_no_download_once_built(windows, monkeypatch):
+    async with Whisper(TINY):
+        pass
+    monkeypatch.delattr(cache, "download")
+    async with Whisper(TINY, full_window=True) as whisper:
+        assert words(await whisper(framed(TIME))) == words(TIME)
+    assert windows[-1] == whisper_encoder.FULL_WINDOW
+
+
+async def test_a_model_in_a_folder(tmp_path, monkeypatch):
+    for name in ("config.json", "tokenizer.json", "model.safetensors"):
+        (tmp_path / name).symlink_to(cache.download(TINY, name))
+    monkeypatch.setenv("FIRSTWORD_CACHE", str(tmp_path / "cache"))
+    async with Whisper(str(tmp_path), language="en-GB") as whisper:
+        assert words(await whisper(framed(MOON))) == words(MOON)
+    with pytest.raises(FirstwordError, match="does not know the language 'xx'"):
+        await Whisper(str(tmp_path), language="xx").__aenter__()
+
+
+@pytest.mark.parametrize(
+    ("config", "why"),
+    [
+        (None, "it has no config.json"),
+        ({"model_type": "llama"}, "its architecture is llama; name a Whisper model"),
+        ({"model_type": "whisper", "suppress_tokens": [1]}, "it has no tokenizer.json"),
+    ],
+)
+async def test_a_folder_that_is_not_whisper(tmp_path, monkeypatch, config, why):
+    monkeypatch.setenv("FIRSTWORD_CACHE", str(tmp_path / "cache"))
+    if config:
+        (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(FirstwordError, match=why):
+        await Whisper(str(tmp_path)).__aenter__()
+
+
+async def test_a_path_that_is_not_there(tmp_path):
+    with pytest.raises(FirstwordError, match="is not a folder"):
+        await Whisper(str(tmp_path / "missing")).__aenter__()
