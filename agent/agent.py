@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any, Literal, Self
 
@@ -10,13 +10,21 @@ import anyio
 from anyio.abc import TaskGroup
 
 from firstword.agent.backends import Backends
+from firstword.agent.exchange import Exchange, require_tool_support
+from firstword.agent.hearing import Frame, Microphone, SoundFile, Status
+from firstword.agent.hearing.conversation import Conversation
+from firstword.agent.hearing.echo import echo_cancelling
+from firstword.agent.hearing.transcribers import Transcriber, choose_transcriber
 from firstword.agent.history import History
 from firstword.agent.llm import choose_llm
 from firstword.agent.output import open_sink
 from firstword.agent.recording import recording
 from firstword.agent.settings import load_settings
-from firstword.pipeline.contracts import LanguageModel, Message, Prepares, Sink, Voice
+from firstword.agent.tools import Toolbox
+from firstword.pipeline.audio import FileSink
+from firstword.pipeline.contracts import LanguageModel, Message, Prepares, Sink, ToolCall, Voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.hold import Hold
 from firstword.pipeline.reply import Reply, Source
 from firstword.pipeline.text import speakable
 from firstword.pipeline.text.pace import Pace
@@ -30,8 +38,9 @@ logger = logging.getLogger("firstword")
 class Agent(anyio.AsyncContextManagerMixin):
     """Use it with `async with`, which loads and warms the backends and opens the speaker.
 
-    `llm` and `voice` are objects, or strings as on the command line; `llm=False` makes an agent that can
+    `llm`, `voice` and `transcriber` are objects, or strings as on the command line; `llm=False` makes an agent that can
     only `say`. `config` is a TOML file or a preset, and any of its settings can be given as a keyword.
+    `tools` are typed functions that the LLM may call.
     `on_text` gets each piece of a reply as it is written, and `on_turn` each turn when it ends.
     """
 
@@ -40,13 +49,16 @@ class Agent(anyio.AsyncContextManagerMixin):
         llm: LanguageModel | str | Literal[False] | None = None,
         voice: Voice | str | None = None,
         *,
+        transcriber: Transcriber | str | None = None,
+        tools: Iterable[Callable[..., Any]] = (),
         sink: Sink | None = None,
         config: str | os.PathLike[str] | None = None,
         on_text: Callable[[str], None] | None = None,
         on_turn: Callable[[Turn], None] | None = None,
         **settings: Any,
     ) -> None:
-        named = {name: value for name, value in (("llm", llm), ("voice", voice)) if isinstance(value, str)}
+        given = {"llm": llm, "voice": voice, "transcriber": transcriber}
+        named = {name: value for name, value in given.items() if isinstance(value, str)}
         self.settings = chosen = load_settings(config, **named, **settings)
         if llm is None or isinstance(llm, str):
             llm = choose_llm(
@@ -54,6 +66,10 @@ class Agent(anyio.AsyncContextManagerMixin):
             )
         self._llm = None if llm is False else llm
         self._voice = choose_voice(chosen.voice) if voice is None or isinstance(voice, str) else voice
+        self._transcriber = None if isinstance(transcriber, str) else transcriber
+        self._toolbox = Toolbox(tools, chosen.tool_timeout_s)
+        if self._llm and self._toolbox.declarations:
+            require_tool_support(self._llm)
         self._given_sink = sink
         self._on_text = on_text
         self._on_turn = on_turn
@@ -69,12 +85,41 @@ class Agent(anyio.AsyncContextManagerMixin):
 
     async def reply(self, prompt: str) -> Turn:
         """Answer aloud, and return once the answer has been played. A failure is in the turn's `error`."""
-        llm = self._llm
-        if llm is None:
-            raise FirstwordError("this agent was made with llm=False; give it an LLM, or use say()")
-        turn = Turn(prompt=prompt)
-        await self._speak(turn, lambda: llm([*self.history, {"role": "user", "content": prompt}]), from_llm=True)
-        return turn
+        return await self._answer(prompt)
+
+    async def talk(
+        self,
+        source: AsyncIterable[Frame] | str | os.PathLike[str] | None = None,
+        *,
+        on_status: Callable[[Status], None] | None = None,
+    ) -> None:
+        """Hold a spoken conversation with the microphone, a recording's path, or any source of frames.
+
+        It returns when the source has ended and been answered. Turns go to `on_turn`, and `on_status` is called
+        about thirty times a second.
+        """
+        self._require_llm()
+        self._require_open()
+        if source is None:
+            source = Microphone(self.settings.microphone)
+        elif isinstance(source, str | os.PathLike):
+            source = SoundFile(source)
+        await self._backends.open(self._llm, self._voice)
+        self._cold = False
+        if self._transcriber is None:
+            self._transcriber = choose_transcriber(self.settings.transcriber, language=self._voice.language)
+        await self._backends.open(self._transcriber)
+        if self._given_sink is None and isinstance(self._sink, FileSink):
+            self._sink.real_time = True  # a reply can only be talked over if it takes its time
+        with echo_cancelling(source, self._sink) as clean:
+            await Conversation(
+                self._transcriber,
+                self.settings,
+                answer=self._answer,
+                fail=lambda error: self._report(Turn(error=error)),
+                clean=clean,
+                on_status=on_status,
+            ).run(source)
 
     async def say(self, text: str | AsyncIterable[str]) -> Turn:
         """Speak text, or a stream of it as it arrives, without the LLM. It stays out of the history."""
@@ -83,7 +128,7 @@ class Agent(anyio.AsyncContextManagerMixin):
             yield str(text)
 
         turn = Turn(prompt=text if isinstance(text, str) else "")
-        await self._speak(turn, whole if isinstance(text, str) else lambda: text, from_llm=False)
+        await self._speak(turn, whole if isinstance(text, str) else lambda: text)
         return turn
 
     def interrupt(self) -> None:
@@ -113,6 +158,7 @@ class Agent(anyio.AsyncContextManagerMixin):
             finally:
                 self.interrupt()
                 self._preparing.cancel()
+                self._toolbox.close()
                 self._backends.close()
                 self._tasks = None
 
@@ -129,11 +175,35 @@ class Agent(anyio.AsyncContextManagerMixin):
         if isinstance(self._llm, Prepares):
             await self._llm.prepare(self.history)
 
-    async def _speak(self, turn: Turn, source: Source, *, from_llm: bool) -> None:
+    def _require_llm(self) -> LanguageModel:
+        if self._llm is None:
+            raise FirstwordError("this agent was made with llm=False; give it an LLM, or use say()")
+        return self._llm
+
+    def _require_open(self) -> TaskGroup:
         if self._tasks is None:
             raise FirstwordError("the agent is not open; use it inside `async with Agent(...) as agent`")
+        return self._tasks
+
+    async def _answer(self, prompt: str, hold: Hold | None = None) -> Turn:
+        llm, tasks = self._require_llm(), self._require_open()
+        turn = Turn(prompt=prompt)
+        exchange = Exchange(turn, hold)
+
+        def source() -> AsyncIterable[str | ToolCall | None]:
+            if not self._toolbox.declarations:
+                return llm([*self.history, {"role": "user", "content": prompt}])
+            return exchange.with_tools(llm, self.history, self._toolbox, tasks.start_soon, self.settings.timeout_s / 2)
+
+        await self._speak(turn, source, exchange, hold)
+        return turn
+
+    async def _speak(
+        self, turn: Turn, source: Source, exchange: Exchange | None = None, hold: Hold | None = None
+    ) -> None:
+        self._require_open()
         async with self._floor:
-            marks = Marks(anyio.current_time)
+            marks = hold.marks if hold else Marks(anyio.current_time)
             self._preparing.cancel()
             reply = Reply(
                 turn,
@@ -142,7 +212,8 @@ class Agent(anyio.AsyncContextManagerMixin):
                 sink=self._sink,
                 style=self.settings,
                 pace=self._pace,
-                on_text=self._on_text,
+                on_text=hold.deferring(self._on_text) if hold and self._on_text else self._on_text,
+                hold=hold,
             )
             self._reply = reply
             try:
@@ -150,17 +221,23 @@ class Agent(anyio.AsyncContextManagerMixin):
                     with marks.stage("load"):
                         await self._backends.open(self._llm, self._voice)
                     self._cold = False
-                await reply.run(source, from_llm=from_llm)
+                await reply.run(source, from_llm=exchange is not None)
             finally:
                 self._reply = None
-                if from_llm:
-                    self._remember(turn)
-                if self._on_turn:
-                    self._on_turn(turn)
-                self._record(turn)
+                if hold:
+                    hold.detach()
+                if not (hold and hold.dropped):
+                    if exchange:
+                        self._remember(exchange)
+                    self._report(turn)
 
-    def _remember(self, turn: Turn) -> None:
-        self._history.add(turn)
+    def _report(self, turn: Turn) -> None:
+        if self._on_turn:
+            self._on_turn(turn)
+        self._record(turn)
+
+    def _remember(self, exchange: Exchange) -> None:
+        self._history.add(exchange.messages())
         if self._tasks and isinstance(self._llm, Prepares):
             self._preparing = anyio.CancelScope()
             self._tasks.start_soon(self._prepare, self._llm, self._preparing)

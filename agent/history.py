@@ -1,7 +1,6 @@
 """The conversation so far, as the listener had it."""
 
 from firstword.pipeline.contracts import Message
-from firstword.pipeline.trace import Turn
 
 BYTES_A_TOKEN = 3  # on the safe side for English, and about right for other scripts
 TOKENS_A_MESSAGE = 5
@@ -21,12 +20,9 @@ class History:
     def clear(self) -> None:
         self._exchanges.clear()
 
-    def add(self, turn: Turn) -> None:
-        if turn.error and not turn.heard:
-            return  # a prompt that the model refused would fail every later turn too
-        exchange: list[Message] = [{"role": "user", "content": turn.prompt}]
-        if turn.heard:
-            exchange.append({"role": "assistant", "content": turn.heard})
+    def add(self, exchange: list[Message]) -> None:
+        if not exchange:
+            return
         self._exchanges.append(exchange)
         if self._tokens() > self._most_tokens:
             # Forgetting half at once leaves the start unchanged for many turns, so the model's cache stays valid.
@@ -42,11 +38,15 @@ class History:
             self._exchanges.clear()
             return
         for message in self._exchanges[0]:
-            message["content"] = _bytes(message)[-room:].decode(errors="ignore")
+            if message["content"]:
+                message["content"] = _bytes(message)[-room:].decode(errors="ignore")
 
     def _tokens(self) -> float:
         messages = [message for exchange in self._exchanges for message in exchange]
-        return sum(len(_bytes(message)) / BYTES_A_TOKEN + TOKENS_A_MESSAGE for message in messages)
+        return sum(
+            (len(_bytes(message)) + len(str(message.get("tool_calls", "")))) / BYTES_A_TOKEN + TOKENS_A_MESSAGE
+            for message in messages
+        )
 
 
 def _bytes(message: Message) -> bytes:

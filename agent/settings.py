@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from firstword.agent.files import read_text
+from firstword.agent.hearing.transcribers import DEFAULT_TRANSCRIBER
 from firstword.agent.llm import DEFAULT_LLM
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.style import Style
@@ -14,7 +15,7 @@ from firstword.tts import DEFAULT_VOICE
 CONFIG_VERSION = 1
 SYSTEM = "You are a helpful voice assistant. Answer in one or two short, plain sentences."
 TABLES = ("pronunciations", "budgets")
-POSITIVE = ("timeout_s", "max_tokens", "buffer_ms")
+POSITIVE = ("timeout_s", "max_tokens", "buffer_ms", "end_of_turn_ms", "tool_timeout_s")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,12 @@ class Settings(Style):
     speaker: str | int | None = None
     buffer_ms: float | None = None
     out: Path | None = None
+    transcriber: str = DEFAULT_TRANSCRIBER
+    microphone: str | int | None = None
+    half_duplex: bool = False
+    speculate: bool = True
+    end_of_turn_ms: float | None = None
+    tool_timeout_s: float = 10.0
     warm: bool = True
     trace: Path | None = None
     trace_text: bool = True

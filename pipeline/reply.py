@@ -13,8 +13,9 @@ from anyio.streams.memory import MemoryObjectSendStream
 from firstword.pipeline.contracts import Sink, ToolCall, Voice
 from firstword.pipeline.delivery import Delivery
 from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.hold import Hold
 from firstword.pipeline.phrases import Phrases, Token
-from firstword.pipeline.streams import CLEAN_UP_S, closing
+from firstword.pipeline.streams import CLEAN_UP_S, checked, closing
 from firstword.pipeline.style import Style
 from firstword.pipeline.text import Reader, ReasoningFilter
 from firstword.pipeline.text.chunker import Chunker
@@ -25,7 +26,7 @@ from firstword.pipeline.trace.turn import Turn, rounded
 TOKENS_QUEUED = 2_000  # more than a spoken answer has, so that a server is not kept waiting while it plays
 LONGEST_TOKEN = 200  # longer text goes in slices, so that its first word does not wait for its last
 
-Source = Callable[[], AsyncIterable[str | ToolCall]]
+Source = Callable[[], AsyncIterable[str | ToolCall | None]]
 
 
 class Reply:
@@ -41,7 +42,9 @@ class Reply:
         style: Style,
         pace: Pace,
         on_text: Callable[[str], None] | None = None,
+        hold: Hold | None = None,
     ) -> None:
+        self._hold = hold
         self._turn, self._marks, self._on_text = turn, marks, on_text
         self._voice, self._sink, self._style, self._pace = voice, sink, style, pace
         self._scope = anyio.CancelScope()
@@ -65,11 +68,15 @@ class Reply:
         try:
             with self._scope, self._marks.current(), send, receive:
                 self._sink.begin(voice.sample_rate)
+                if self._hold:
+                    self._hold.attach(self._sink, lambda: self._heard_so_far(delivery))
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._write, source, send, from_llm)
                     await delivery.run()
                     tasks.cancel_scope.cancel()  # the LLM is still writing only if the voice gave up
                 await self._sink.drain()
+                if self._hold and not self._hold.committed:  # a guess must not end as a turn, even if it failed
+                    await self._hold.released()
                 finished = True
         except Exception as error:  # the sink's: the other stages report their own
             self._turn.error, failed = describe(error), True
@@ -89,7 +96,7 @@ class Reply:
                 # One scope with a moving deadline: a scope for each item would cross those inside the generator.
                 with anyio.move_on_after(patience) as watchdog:
                     self._asked_at = anyio.current_time()
-                    async with closing(_checked(source())) as stream:
+                    async with closing(checked(source())) as stream:
                         async for item in stream:
                             watchdog.deadline = math.inf
                             await self._pass_on(item, reasoning, send)
@@ -123,6 +130,10 @@ class Reply:
         if self._on_text:
             self._on_text(text)
 
+    def _heard_so_far(self, delivery: Delivery) -> str:
+        written = "".join(text for _, text in self._turn.tokens)
+        return delivery.heard.text(written, self._sink.position().played, finished=False)
+
     def _record(self, delivery: Delivery, finished: bool, first_wait: str) -> None:
         turn, marks, position = self._turn, self._marks, self._sink.position()
         if self._first_text_at is not None:
@@ -136,11 +147,3 @@ class Reply:
         if delivery.first_audio_at is not None:
             turn.first_byte_ms = rounded(marks.ms(delivery.first_audio_at))
         turn.time(marks, position.onset)
-
-
-def _checked(stream: object) -> AsyncIterable[object]:
-    if not isinstance(stream, AsyncIterable):
-        if close := getattr(stream, "close", None):
-            close()
-        raise FirstwordError(f"the LLM returned {type(stream).__name__}; make it an `async def` that yields text")
-    return stream

@@ -1,9 +1,12 @@
 """Tidies up after a plug-in's async generator."""
 
+from collections.abc import AsyncIterable
 from types import TracebackType
 from typing import Generic, TypeVar
 
 import anyio
+
+from firstword.pipeline.errors import FirstwordError
 
 T = TypeVar("T")
 
@@ -23,3 +26,11 @@ class closing(Generic[T]):
         if close := getattr(self._stream, "aclose", None):
             with anyio.move_on_after(CLEAN_UP_S, shield=True):
                 await close()
+
+
+def checked(stream: AsyncIterable[T]) -> AsyncIterable[T]:
+    if not isinstance(stream, AsyncIterable):
+        if close := getattr(stream, "close", None):
+            close()
+        raise FirstwordError(f"the LLM returned {type(stream).__name__}; make it an `async def` that yields text")
+    return stream

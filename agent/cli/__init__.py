@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from firstword.agent.cli import doctor, profile, speak
+from firstword.agent.cli import doctor, profile, speak, talk
 from firstword.agent.cli.terminal import complain, tolerate_any_text
 from firstword.pipeline.errors import FirstwordError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (speak.ask, speak.chat, speak.say, profile.profile, doctor.doctor):
+for command in (speak.ask, speak.chat, speak.say, talk.talk, profile.profile, doctor.doctor):
     app.command()(command)
 
 

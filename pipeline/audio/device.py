@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from collections.abc import Callable
 from typing import Any, Self
 
 import anyio
@@ -32,6 +33,8 @@ class DeviceSink:
     def __init__(self, device: str | int | None = None, *, latency: float | None = None) -> None:
         self.name = ""
         self.latency = 0.0
+        self.monitor: Callable[[Samples, int, float], None] | None = None
+        """Called on the device's thread with each block that it plays, its rate, and when it sounds."""
         self._wanted = (int(device) if isinstance(device, str) and device.isdigit() else device, latency)
         self._stream: Any = None
         self._playout = Playout(48_000)
@@ -134,3 +137,5 @@ class DeviceSink:
         block = playout.read(frames, at)
         out[: len(block), 0] = block
         out[len(block) :] = 0
+        if monitor := self.monitor:
+            monitor(out[:, 0].copy(), self._rate, at)

@@ -27,7 +27,7 @@ class SimulatedSink:
 
     def __init__(self, listener: Callable[[Samples, int], None] | None = None, *, real_time: bool = False) -> None:
         self._listener = listener
-        self._real_time = real_time
+        self.real_time = real_time
         self._playout = Playout(1000)
         self._cursor: float | None = None  # the time of the next sample, once the reply has any
         self._skipped = 0.0
@@ -74,7 +74,7 @@ class SimulatedSink:
         return anyio.current_time() + self._skipped
 
     async def _pass(self, seconds: float) -> None:
-        if self._real_time:
+        if self.real_time:
             await anyio.sleep(seconds)
         elif seconds and not self._playout.paused:
             self._skipped += seconds

@@ -19,9 +19,11 @@ class Span(NamedTuple):
 class Marks:
     """The spans of one turn."""
 
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], started: float | None = None) -> None:
         self.clock = clock
-        self.started = clock()
+        self.started = clock() if started is None else started
+        self.held_ms = 0.0
+        """Until when the reply was kept waiting for the end of the user's turn."""
         self.spans: list[Span] = []
 
     def ms(self, time: float) -> float:
@@ -30,6 +32,10 @@ class Marks:
 
     def add(self, name: str, start: float, end: float) -> None:
         self.spans.append(Span(name, self.ms(start), self.ms(end)))
+
+    def held_until(self, time: float) -> None:
+        self.held_ms = self.ms(time)
+        self.add("endpoint", self.started, time)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

@@ -15,7 +15,7 @@ SUMMARY_KEYS = (
 
 @dataclass(kw_only=True)
 class Turn:
-    """What was said, and where the time went. Times are milliseconds from the prompt."""
+    """What was said, and where the time went. Times are milliseconds from the prompt, or from the end of speech."""
 
     prompt: str = ""
     reply: str = ""
@@ -45,7 +45,9 @@ class Turn:
         if onset:
             heard_ms = marks.ms(onset.heard_at)
             queued_ms, silence_ms = marks.ms(onset.queued_at), onset.silence * 1000
-            waits = split(marks.spans, queued_ms=queued_ms, silence_ms=silence_ms, heard_ms=heard_ms)
+            waits = split(
+                marks.spans, queued_ms=queued_ms, silence_ms=silence_ms, heard_ms=heard_ms, held_ms=marks.held_ms
+            )
             self.ttfaw_ms = rounded(heard_ms)
             self.waits = {name: rounded(ms) for name, ms in waits.items()}
 

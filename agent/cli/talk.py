@@ -1,0 +1,91 @@
+"""`talk`."""
+
+import gc
+import os
+import sys
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+import typer
+from anyio import to_thread
+from typer import Option
+
+from firstword.agent import Agent
+from firstword.agent.cli.flags import Flags, with_flags
+from firstword.agent.cli.signals import Signals
+from firstword.agent.cli.terminal import complain, show_json
+from firstword.agent.hearing import Microphone, PushToTalk, SoundFile
+from firstword.agent.hearing.transcribers import choose_transcriber
+from firstword.pipeline.errors import FirstwordError, ungrouped
+from firstword.pipeline.trace import Turn
+
+TRANSCRIBER_HELP = "whisper:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, deepgram, azure, a base URL or module:attribute."
+
+
+@with_flags
+def talk(
+    flags: Flags,
+    recording: Annotated[
+        Path | None, Option("--input", metavar="FILE", help="Play a recording in place of the microphone.")
+    ] = None,
+    microphone: Annotated[str | None, Option(metavar="NAME", help="The input device, by name or number.")] = None,
+    transcriber: Annotated[str | None, Option(metavar="SPEC", help=TRANSCRIBER_HELP)] = None,
+    half_duplex: Annotated[bool, Option("--half-duplex", help="Do not listen while speaking.")] = False,
+    push_to_talk: Annotated[bool, Option("--push-to-talk", help="Press Enter to speak, and again when done.")] = False,
+    speculate: Annotated[bool | None, Option(help="Whether to ask the LLM before a turn is known to be over.")] = None,
+) -> None:
+    """Hold a spoken conversation. Speak over an answer to cut it short; Ctrl-C ends."""
+    from firstword.agent.cli.screen import Screen
+
+    if recording and (push_to_talk or microphone):
+        other = "--push-to-talk" if push_to_talk else "--microphone"
+        raise FirstwordError(f"--input takes the place of the microphone, so {other} cannot apply; keep one")
+    screen = Screen("press Enter to speak, and again when done" if push_to_talk else "")
+    failed = False
+
+    def report(turn: Turn) -> None:
+        nonlocal failed
+        screen.erase()
+        if flags.json:
+            show_json(turn.summary())
+        else:
+            screen.show_turn(turn)
+        if turn.error:
+            failed = True
+            complain(turn.error)
+
+    own = {"microphone": microphone, "half_duplex": half_duplex or None, "speculate": speculate}
+    agent = Agent(transcriber=transcriber, on_turn=report, **(flags.settings() | own))
+    choose_transcriber(agent.settings.transcriber)  # a wrong name fails before the models load
+    source = SoundFile(recording) if recording else Microphone(agent.settings.microphone)
+
+    async def run() -> None:
+        async with AsyncExitStack() as stack:
+            stack.enter_context(ungrouped())
+            if isinstance(source, Microphone):
+                async with source:  # and so does a missing microphone
+                    pass
+            await stack.enter_async_context(agent)
+            gc.freeze()  # a full collection over all that is loaded would take longer than the device's buffer
+            stack.enter_context(screen)
+            tasks = await stack.enter_async_context(anyio.create_task_group())
+            if button := PushToTalk(source) if push_to_talk else None:
+                tasks.start_soon(_toggle_on_enter, button, tasks.cancel_scope)
+            await agent.talk(button or source, on_status=screen.show_status)
+            tasks.cancel_scope.cancel()
+
+    signals = Signals()
+    signals.run(run)
+    signals.exit_if_received()
+    if failed:
+        raise typer.Exit(1)
+
+
+async def _toggle_on_enter(button: PushToTalk, conversation: anyio.CancelScope) -> None:
+    """A terminal does not say when a key is let go. The end of its input ends the conversation."""
+    while typed := await to_thread.run_sync(os.read, sys.stdin.fileno(), 1, abandon_on_cancel=True):
+        if typed == b"\n":
+            button.pressed = not button.pressed
+    conversation.cancel()
