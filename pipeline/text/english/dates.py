@@ -44,6 +44,7 @@ _TIMESTAMP = re.compile(
 _SHORT_DATE = re.compile(rf"(?P<month>{_MONTH})/(?P<day>{_DAY})")
 _DAYS_OF_MONTH = re.compile(rf"({_DAY})(?:st|nd|rd|th)?(?:[-–]({_DAY})(?:st|nd|rd|th)?)?")
 _YEARS = re.compile(rf"((?:1[1-9]|20)\d\d)[-–/]({_YEAR}|\d\d)")
+_DECADES = re.compile(r"(\d\d\d0)s[-–](\d\d\d0|[1-9]0)s")
 _DECADE = re.compile(r"(\d0|\d\d\d0)['’]?s")
 
 
@@ -76,6 +77,8 @@ def say(cursor: Cursor) -> Spoken | None:
     if (found := _YEARS.fullmatch(core)) and found[1][-len(found[2]) :] < found[2]:
         until = numbers.in_pairs(found[2]) if len(found[2]) == 4 else numbers.two_digits(found[2])
         return Spoken(f"{numbers.in_pairs(found[1])} to {until}", cursor)
+    if found := _DECADES.fullmatch(core):
+        return Spoken(" to ".join(numbers.plural(numbers.in_pairs(decade)) for decade in found.groups()), cursor)
     if core in _MANY and cursor.next_word(_OF):
         return Spoken(_MANY[core], cursor)
     if (found := _DECADE.fullmatch(core)) and _is_decade(cursor, found[1]):

@@ -26,7 +26,7 @@ def read(text):
         (["`", "git", " s"], "git", "word", "s"),
         (["If", " x", " <", " y"], "If x less than", "word", "y"),
         (["Pay", " $", "3"], "Pay", "word", "three dollars"),
-        (["Take", " 5", " ap"], "Take five", "word", "ap"),
+        (["Take", " 5", " wa"], "Take five", "word", "wa"),
         (["#", " Plan", "\n"], "Plan.", "sentence", ""),
     ],
 )
