@@ -12,7 +12,7 @@ from firstword.pipeline.style import Style
 from firstword.tts import DEFAULT_VOICE
 
 CONFIG_VERSION = 1
-SYSTEM = "You are a helpful voice assistant. Answer in one or two short, plain sentences."
+SYSTEM = "You are a helpful assistant. Reply with one or two short sentences."
 TABLES = ("pronunciations", "budgets")
 POSITIVE = ("timeout_s", "max_tokens", "buffer_ms")
 

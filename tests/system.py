@@ -29,6 +29,14 @@ def firstword(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options)
 
 
+def without_devices(folder):
+    """An environment in which PortAudio cannot be found, so that a test never sounds through a user's speakers."""
+    hook = Path(folder, "no-portaudio")
+    hook.mkdir(exist_ok=True)
+    (hook / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(hook), os.environ.get("PYTHONPATH")]))}
+
+
 @contextlib.contextmanager
 def running(command, **options):
     with subprocess.Popen(command, **options) as process:

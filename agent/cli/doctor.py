@@ -62,8 +62,8 @@ def doctor(flags: Flags) -> None:
 
 async def _speaker(settings: Settings) -> Outcome:
     if settings.out:
-        sink = await FileSink(settings.out).__aenter__()  # only looks; leaving it would write an empty file
-        return "ok", f"none needed; {sink.path} can be written"
+        FileSink(settings.out).check()
+        return "ok", f"none needed; {settings.out} can be written"
     try:
         async with speaker(settings) as device:
             detail = f"{device.name}, with a buffer of {device.latency * 1000:.0f} ms"

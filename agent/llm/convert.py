@@ -16,18 +16,26 @@ MODEL_FILE, TOKENIZER_FILE, SETTINGS_FILE = "model.onnx", "tokenizer.json", "set
 
 def converted(source: str) -> Path:
     """The folder that holds the three files above. `source` is a folder or a repository on the hub."""
+    return cache.built(cache_entry(source), partial(_convert, source, _folder(source)))
+
+
+def cache_entry(source: str) -> Path:
+    if (folder := _folder(source)) is None:
+        return cache.entry("llm", source, recipe=RECIPE)
+    files = [file for file in folder.iterdir() if file.suffix in (".json", ".jinja", ".safetensors")]
+    return cache.entry("llm", folder.name, recipe=RECIPE, sources=sorted(filter(Path.is_file, files)))
+
+
+def _folder(source: str) -> Path | None:
     path = Path(source).expanduser()
     if path.is_dir():
-        folder = path.resolve()
-        files = [file for file in folder.iterdir() if file.suffix in (".json", ".jinja", ".safetensors")]
-        entry = cache.entry("llm", folder.name, recipe=RECIPE, sources=sorted(filter(Path.is_file, files)))
-        return cache.built(entry, partial(_convert, source, folder))
+        return path.resolve()
     if path.exists() or path.is_absolute() or source.startswith("."):
         raise FirstwordError(
             f"{source} is not a folder; name the one that holds the model's config.json and safetensors, "
             "or a repository on huggingface.co"
         )
-    return cache.built(cache.entry("llm", source, recipe=RECIPE), partial(_convert, source, None))
+    return None
 
 
 def _convert(source: str, folder: Path | None, target: Path) -> None:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from firstword.agent.llm.convert import cache_entry, converted
 from firstword.pipeline.contracts import Message
 from firstword.pipeline.inference import workers
 
@@ -21,6 +22,10 @@ class LocalLLM:
         self._max_tokens = max_tokens or DEFAULT_MAX_TOKENS
         self._temperature = temperature or 0.0
         self._loaded: Writer | None = None
+
+    @property
+    def is_cached(self) -> bool:
+        return cache_entry(self._source).is_dir()
 
     async def __aenter__(self) -> Self:
         self._loaded = await workers.load(self._load)
@@ -50,7 +55,6 @@ class LocalLLM:
         return self._loaded
 
     def _load(self) -> "Writer":
-        from firstword.agent.llm.convert import converted
         from firstword.agent.llm.writer import Writer
 
         return Writer(converted(self._source), self._max_tokens)

@@ -1,7 +1,8 @@
 """Playout, the onset of sound, and the sinks."""
 
 from firstword.pipeline.audio.device import DeviceSink
+from firstword.pipeline.audio.file import FileSink
 from firstword.pipeline.audio.portaudio import NoDevice
-from firstword.pipeline.audio.simulated import FileSink, SimulatedSink
+from firstword.pipeline.audio.simulated import SimulatedSink
 
 __all__ = ["DeviceSink", "FileSink", "NoDevice", "SimulatedSink"]

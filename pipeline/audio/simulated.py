@@ -1,22 +1,14 @@
-"""Sinks with no device: audio plays on a simulated timeline, on arrival or after what is queued."""
+"""A sink with no device: audio plays on a simulated timeline, on arrival or after what is queued."""
 
-import contextlib
-import os
-import wave
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Self
+from collections.abc import Callable
 
 import anyio
 import numpy as np
 
-from firstword.pipeline.audio.pcm import to_pcm
 from firstword.pipeline.audio.playout import Playout
 from firstword.pipeline.contracts import Position, Samples
-from firstword.pipeline.errors import FirstwordError
 
 MOST_QUEUED_S = 120  # past this the timeline skips ahead, so that a book needs neither hours nor memory
-LARGEST_WAV = 2**32 - 64
 
 
 class SimulatedSink:
@@ -105,50 +97,3 @@ class SimulatedSink:
     def _emit(self, block: Samples) -> None:
         if self._listener and len(block):
             self._listener(block, self._playout.sample_rate)
-
-
-class FileSink(SimulatedSink):
-    """Writes every reply to one WAV file, which is valid at all times.
-
-    A file already at `path` is replaced only once there is sound to put there.
-    """
-
-    def __init__(self, path: str | os.PathLike[str], *, real_time: bool = False) -> None:
-        super().__init__(self._save, real_time=real_time)
-        self.path = Path(path).expanduser()
-        self._files = contextlib.ExitStack()
-        self._wav: wave.Wave_write | None = None
-
-    async def __aenter__(self) -> Self:
-        if self.path.suffix.lower() in (".mp3", ".ogg", ".opus", ".flac", ".m4a", ".aac"):
-            raise FirstwordError(f"cannot write {self.path}: the output is WAV; end its name in .wav")
-        with self._explaining():
-            existed = os.path.lexists(self.path)
-            self.path.open("ab").close()
-            if not existed:
-                self.path.unlink()
-        return self
-
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None and self._wav is None and not self.path.exists():
-            self._save(np.zeros(0, np.float32), max(self._playout.sample_rate, 8000))
-        self._wav = None
-        with contextlib.suppress(OSError):  # every write was flushed, so a failure here has been reported
-            self._files.close()
-
-    def _save(self, block: Samples, sample_rate: int) -> None:
-        with self._explaining():
-            if self._wav is None:
-                file = self._files.enter_context(self.path.open("wb", buffering=0))
-                self._wav = self._files.enter_context(wave.Wave_write(file))
-                self._wav.setparams((1, 2, sample_rate, 0, "NONE", ""))
-            if (self._wav.tell() + len(block)) * 2 > LARGEST_WAV:
-                raise FirstwordError(f"{self.path} has reached WAV's limit of 4 GB; split the text into parts")
-            self._wav.writeframes(to_pcm(block))
-
-    @contextlib.contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise FirstwordError(f"cannot write {self.path} ({error.strerror}); give --out another path") from error

@@ -1,0 +1,101 @@
+"""The commands on a real PortAudio device, judged by a recording of it."""
+
+import json
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.llm_server import LLMServer
+from tests.system import CARD_RATE, COMMAND, firstword, running, sound_card, until
+
+LONG = "The museum opens at nine in the morning and stays open until late in the evening. " * 4
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+BACKENDS = """
+import numpy as np
+from firstword.tts import FunctionVoice
+
+async def note(text):
+    audio = (0.3 * np.sin(2 * np.pi * 441 * np.arange(22050) / 22050)).astype("f")
+    for start in range(0, len(audio), 3001):
+        yield audio[start : start + 3001]
+
+voice = FunctionVoice(note, 22050)
+"""
+
+
+@pytest.fixture
+def card():
+    with sound_card() as made:
+        # A larger buffer than the default, so that a busy test machine does not drop out.
+        made.env["FIRSTWORD_BUFFER_MS"] = "60"
+        yield made
+
+
+def sounding(card):
+    return np.flatnonzero(np.abs(card.audio) > 0.02)
+
+
+def until_quiet(card):
+    until(lambda: len(card.audio) - sounding(card)[-1] > 0.3 * CARD_RATE)
+
+
+def test_every_sample_is_played_at_the_right_pitch_before_the_command_ends(card, tmp_path):
+    (tmp_path / "mine.py").write_text(BACKENDS)
+    done = firstword("say", "La.", "--voice", "mine:voice", "--json", env=card.env, cwd=tmp_path)
+    turn = json.loads(done.stdout)
+    until_quiet(card)
+    first, *_, last = sounding(card)
+    note = card.audio[first:last]
+    assert (done.returncode, done.stderr) == (0, "")
+    assert len(note) / CARD_RATE == pytest.approx(1 + turn["stall_ms"] / 1000, abs=0.01)
+    assert np.abs(np.fft.rfft(note, CARD_RATE)).argmax() == 441
+    assert turn["waits"]["playback"] > 0
+
+
+def test_ctrl_c_in_chat_cuts_the_reply_and_the_next_turn_knows_what_was_heard(card):
+    with (
+        LLMServer(LONG, "Fine.") as server,
+        running([*COMMAND, "chat", "--llm", server.url, "--json"], env=card.env, **PIPES) as chat,
+    ):
+        print("When?", file=chat.stdin, flush=True)
+        until(lambda: len(sounding(card)) and np.ptp(sounding(card)) > CARD_RATE)
+        chat.send_signal(signal.SIGINT)
+        cut = json.loads(chat.stdout.readline())
+        until_quiet(card)
+        played_s = np.ptp(sounding(card)) / CARD_RATE - cut["stall_ms"] / 1000
+        after = json.loads(chat.communicate("Thanks\n")[0])
+    assert cut["interrupted"]
+    assert LONG.startswith(cut["heard"] + " ")
+    assert len(cut["heard"]) == pytest.approx(15 * played_s, abs=12)
+    assert server.chats[1].body["messages"][2] == {"role": "assistant", "content": cut["heard"]}
+    assert (after["heard"], after["interrupted"], chat.returncode) == ("Fine.", False, 0)
+
+
+@pytest.mark.parametrize(("command", "number"), [(["say", LONG], signal.SIGINT), (["chat"], signal.SIGTERM)])
+def test_a_signal_during_speech_releases_the_device_and_exits(card, command, number):
+    with running([*COMMAND, *command, "--llm", "paced", "--json"], env=card.env, **PIPES) as process:
+        print("Hi", file=process.stdin, flush=True)
+        until(lambda: len(sounding(card)))
+        process.send_signal(number)
+        assert process.wait(30) == 128 + number
+        assert json.loads(process.stdout.read())["interrupted"]
+        assert process.stderr.read() == ""
+    streams = ["pactl", "list", "short", "sink-inputs"]
+    until(lambda: not subprocess.run(streams, env=card.env, capture_output=True).stdout)
+
+
+def test_a_device_that_vanishes_ends_the_turn_with_a_message(card):
+    with running([*COMMAND, "say", LONG], env=card.env, **PIPES) as process:
+        until(lambda: len(sounding(card)))
+        card.server.kill()
+        assert process.wait(30) == 1
+        assert "stopped; reconnect it" in process.stderr.read()
+
+
+def test_doctor_finds_the_device_and_a_wrong_name_is_an_error(card):
+    assert "with a buffer of" in firstword("doctor", "--llm", "paced", env=card.env).stdout
+    done = firstword("say", "Hi", "--speaker", "nonesuch", env=card.env)
+    assert done.returncode == 1
+    assert "cannot open the speaker 'nonesuch'" in done.stderr
