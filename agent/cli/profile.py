@@ -1,7 +1,8 @@
 """`profile`."""
 
 import sys
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,7 +60,7 @@ def profile(
     if findings:
         (show_json if flags.json else show)(findings)
         problems += _shortfalls(findings)
-        if report:
+        if report and report.expanduser().exists():
             print(f"The report is in {report}", file=sys.stderr)
     for problem in problems:
         complain(problem)
@@ -76,20 +77,28 @@ def _gather(options: "Options", signals: Signals) -> tuple[dict[str, Any] | None
     settings = load_settings(**options.given)
     options.check(settings)
     planned = None if options.saved else plan(options)
-    problems = []
-    with ExitStack() as files:
+    findings = None
+    problems: list[str] = []
+    with _noting(problems), ExitStack() as files:
         session = Session(options, settings, files)
         if options.saved:
             session.read(options.saved)
         elif planned:
-            try:
+            with _noting(problems):
                 signals.run(lambda: session.run(planned))
-            except FirstwordError as error:
-                problems.append(str(error))
         done = sum(summary.turns for summary in session.results.summaries.values())
         if signals.received:
             problems.append(f"stopped early, after {done:,} whole turn(s)")
-        return session.finish() if done else None, problems
+        findings = session.finish() if done else None
+    return findings, problems
+
+
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except FirstwordError as error:
+        problems.append(str(error))
 
 
 def _shortfalls(findings: dict[str, Any]) -> list[str]:

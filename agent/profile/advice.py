@@ -9,11 +9,12 @@ from firstword.agent.profile.summary import Summary
 from firstword.pipeline.trace.names import VOICE_WAITS
 
 NOTABLE_GROWTH = 0.1  # of the median TTFAW
+NOTABLE_SHARE = 0.2
 
 
 @dataclass
 class Advice:
-    about: Literal["p50", "slowest", "stalls"]
+    about: Literal["p50", "slowest", "next", "stalls"]
     wait: str | None
     setting: str | None
     text: str
@@ -51,6 +52,10 @@ def advise(summary: Summary) -> list[Advice]:
     advice = [Advice("p50", first, fix.setting, f"At p50, {_share(first, usual)}. {fix.text}")]
     if len(timings) > 1:
         advice.append(_on_slowest(summary, usual, first))
+    for name in sorted(usual, key=usual.__getitem__, reverse=True):
+        if usual[name] > NOTABLE_SHARE * sum(usual.values()) and (other := _fix(name, summary)) != fix:
+            advice.append(Advice("next", name, other.setting, f"Next is {name}: {usual[name]:,.0f} ms. {other.text}"))
+            break
     if timings.stalls.any():
         advice.append(_on_stalls(summary))
     return advice

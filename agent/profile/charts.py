@@ -14,7 +14,7 @@ from firstword.pipeline.trace import Span, Turn
 from firstword.pipeline.trace.names import KNOWN_WAITS
 
 SPARE_COLORS = 4
-BINS = 40
+FEWEST_BINS, MOST_BINS = 20, 60
 MOST_MARKS = 300  # in one lane of a timeline
 
 
@@ -56,7 +56,7 @@ class Bin(NamedTuple):
 
 
 def histogram(values: Column, axis: Axis) -> list[Bin]:
-    counts, edges = np.histogram(values, BINS, (axis.low, axis.high))
+    counts, edges = np.histogram(values, min(max(len(values) // 2, FEWEST_BINS), MOST_BINS), (axis.low, axis.high))
     return [
         Bin(float(start), float(end), int(count), round(float(count / counts.max()) * 100, 1))
         for (start, end), count in zip(itertools.pairwise(edges), counts, strict=True)

@@ -15,11 +15,13 @@ BUILT_IN = Path(__file__).with_name("prompts.txt")
 NAMES = ("prompt", "question", "query", "utterance", "input", "text", "message", "instruction", "content")
 DELIMITERS = (",", ";", "\t", "|")
 MOST_TITLE_ROWS = 20
+# Joined files' BOMs, padding, DOS's end mark, a terminal's colours, and the fence around pasted text.
+_LITTER = re.compile(r"[\ufeff\x00\x1a]|\x1b\[[\d;]*m|^```\w*$", re.MULTILINE)
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
 def read_prompts(path: Path) -> list[str]:
-    text = read_text(path).replace("\ufeff", "").replace("\x1a", "")  # joined files' BOMs, and DOS's end mark
+    text = _LITTER.sub("", read_text(path))
     suffix = path.suffix.lower()
     found: Iterator[str] | list[str]
     if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*(\[\s*)?\{\s*"', text):

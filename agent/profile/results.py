@@ -37,10 +37,15 @@ class Results:
         return all(name in LADDER for name in self.summaries)
 
     @property
+    def _in_order(self) -> list[Summary]:
+        return [
+            self.summaries[name] for name in (LADDER if self.is_ladder else self.summaries) if name in self.summaries
+        ]
+
+    @property
     def judged(self) -> list[Summary]:
         """Those that budgets apply to. The ladder's earlier steps are slow on purpose."""
-        summaries = list(self.summaries.values())
-        return summaries[-1:] if self.is_ladder else summaries
+        return self._in_order[-1:] if self.is_ladder else self._in_order
 
     @property
     def subject(self) -> Summary:
@@ -50,13 +55,14 @@ class Results:
     def findings(self, budgets: dict[str, float]) -> Findings:
         """What `--json` prints."""
         findings = {"output": self.output, **_described(self.subject)}
-        summaries = list(self.summaries.values())
+        summaries = self._in_order
         if self.is_ladder:
             findings["ladder"] = [_described(summary) for summary in summaries]
         elif len(side_by_side := [self.recorded, *summaries] if self.recorded else summaries) > 1:
-            baseline, *others = side_by_side
+            pairs = [(summaries[0], self.recorded)] if self.recorded else []
+            pairs += [(other, summaries[0]) for other in summaries[1:]]
             findings["variants"] = [_described(summary) for summary in side_by_side]
-            findings["differences"] = [asdict(difference(other, baseline)) for other in others]
+            findings["differences"] = [asdict(difference(*pair)) for pair in pairs]
         findings["budgets"] = [asdict(judge(summary, *budget)) for summary in self.judged for budget in budgets.items()]
         findings["notes"] = self._notes()
         return findings

@@ -17,7 +17,7 @@ from firstword.agent.profile.runner import Runner
 from firstword.agent.profile.sound import Sound
 from firstword.agent.profile.summary import Clip
 from firstword.agent.settings import Settings
-from firstword.pipeline.errors import ungrouped
+from firstword.pipeline.errors import FirstwordError, ungrouped
 from firstword.pipeline.trace.names import KNOWN_WAITS
 from firstword.pipeline.trace.records import Record
 from firstword.pipeline.trace.storage import TraceWriter, read_trace
@@ -69,8 +69,11 @@ class Session:
 
     def _add(self, record: Record, clip: Clip | None) -> None:
         self.results.add(record, clip if self._report else None)
-        for export in self._exports:
-            export(record, clip)
+        try:
+            for export in self._exports:
+                export(record, clip)
+        except OSError as error:
+            raise FirstwordError(f"cannot go on writing the turns ({error.strerror}); free some space") from error
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 LADDER = {
-    "cold": Step("Each turn loads the models; nothing is streamed", "whole", stream_audio=False, warm=False),
+    "cold": Step("Each turn has to load the models", "whole", stream_audio=False, warm=False),
     "warmed": Step("Models are loaded; nothing is streamed", "whole", stream_audio=False),
     "tokens streamed": Step("The voice gets each sentence as it ends", "sentence", stream_audio=False),
     "audio streamed": Step("Audio plays from its first chunk", "sentence", stream_audio=True),

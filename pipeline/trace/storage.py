@@ -106,7 +106,7 @@ def _parsed(text: str, path: str | os.PathLike[str]) -> dict[str, Any] | None:
         return None
     if not isinstance(line, dict) or VERSION_KEY not in line:
         return None
-    if line[VERSION_KEY] != VERSION:
+    if line[VERSION_KEY] not in (VERSION, str(VERSION)):
         raise FirstwordError(
             f"{path} has trace format {line[VERSION_KEY]!r}, and this firstword knows format {VERSION}; "
             "upgrade firstword"
