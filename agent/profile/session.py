@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from firstword.agent.cli.terminal import plain
 from firstword.agent.profile.exports import Export, csv_export, perfetto_export, replacing, wav_export
 from firstword.agent.profile.options import Options
 from firstword.agent.profile.plan import Plan
@@ -53,7 +54,7 @@ class Session:
                     self.results.add_recorded(replace(plan.recorded[number], round=record.round))
                 self._add(record, clip)
                 if record.turn.error and self.results.summaries[record.variant].failed == 1:
-                    logger.warning("A turn failed, and the run goes on: %s", record.turn.error)
+                    logger.warning("A turn failed, and the run goes on: %s", plain(record.turn.error))
                 progress.update(progress.task_ids[0], advance=1, description=record.variant, refresh=True)
 
             runner = Runner(plan.prompts, Sound(device=self._options.play), on_turn)

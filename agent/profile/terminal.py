@@ -1,12 +1,11 @@
 """Shows the findings in a terminal."""
 
-import re
-
 from rich.bar import Bar
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from firstword.agent.cli.terminal import plain
 from firstword.agent.profile import wording
 from firstword.agent.profile.results import Findings
 from firstword.agent.profile.wording import ms
@@ -85,4 +84,4 @@ def _table(first: str, *numbers: str) -> Table:
 
 def _text(text: str, style: str = "") -> Text:
     """Names and errors may come from anyone's trace, so they carry no markup and no control characters."""
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "", text), style)
+    return Text(plain(text), style)
