@@ -56,8 +56,11 @@ class Model:
         scales = self._scales if noise else self._scales * np.array([0, 1, 0], "f")
         latents, durations = self._run("encoder", np.array([ids], np.int64), np.array([len(ids)], np.int64), scales)
         frames = np.concatenate([[0], durations.ravel().cumsum()]).astype(int).tolist()
-        # The blank between two words holds the end of one and the start of the other.
-        starts = [0, *((frames[first - 1] + frames[first]) // 2 for first in firsts[1:])]
+        starts = [0]
+        for first in firsts[1:]:
+            # Sound runs ahead of the phonemes: a word begins in the blank before it, or half way through the space.
+            space = first - 2 if ids[first - 2] == self._ids[" "] else first - 1
+            starts.append((frames[space] + frames[first - 1] + 1) // 2)
         return Encoding(latents, starts, [frames[last] for last in lasts], frames[2])
 
     def flow(self, latents: Frames, start: int, end: int) -> tuple[Frames, int]:
