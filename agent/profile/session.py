@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from firstword.agent.cli.terminal import plain
 from firstword.agent.profile.exports import Export, csv_export, perfetto_export, replacing, wav_export
 from firstword.agent.profile.options import Options
 from firstword.agent.profile.plan import Plan
@@ -17,7 +18,7 @@ from firstword.agent.profile.runner import Runner
 from firstword.agent.profile.sound import Sound
 from firstword.agent.profile.summary import Clip
 from firstword.agent.settings import Settings
-from firstword.pipeline.errors import ungrouped
+from firstword.pipeline.errors import FirstwordError, ungrouped
 from firstword.pipeline.trace.names import KNOWN_WAITS
 from firstword.pipeline.trace.records import Record
 from firstword.pipeline.trace.storage import TraceWriter, read_trace
@@ -53,7 +54,7 @@ class Session:
                     self.results.add_recorded(replace(plan.recorded[number], round=record.round))
                 self._add(record, clip)
                 if record.turn.error and self.results.summaries[record.variant].failed == 1:
-                    logger.warning("A turn failed, and the run goes on: %s", record.turn.error)
+                    logger.warning("A turn failed, and the run goes on: %s", plain(record.turn.error))
                 progress.update(progress.task_ids[0], advance=1, description=record.variant, refresh=True)
 
             runner = Runner(plan.prompts, Sound(device=self._options.play), on_turn)
@@ -69,8 +70,11 @@ class Session:
 
     def _add(self, record: Record, clip: Clip | None) -> None:
         self.results.add(record, clip if self._report else None)
-        for export in self._exports:
-            export(record, clip)
+        try:
+            for export in self._exports:
+                export(record, clip)
+        except OSError as error:
+            raise FirstwordError(f"cannot go on writing the turns ({error.strerror}); free some space") from error
 
 
 @contextmanager
