@@ -27,6 +27,12 @@ class Whisper:
         self._full_window = full_window
         self._reader: Reader | None = None
 
+    @property
+    def is_cached(self) -> bool:
+        from firstword.agent.hearing.transcribers.whisper_files import cache_entry
+
+        return cache_entry(self._source).is_dir()
+
     async def __aenter__(self) -> Self:
         self._reader = await workers.load(self._load)
         return self

@@ -20,17 +20,21 @@ TOKENIZER_FILE, CONFIG_FILE = "tokenizer.json", "config.json"
 def converted(source: str) -> Path:
     """The folder that holds the files above. `source` is a folder or a repository on the hub."""
     path = Path(source).expanduser()
+    return cache.built(cache_entry(source), partial(_convert, source, path.resolve() if path.is_dir() else None))
+
+
+def cache_entry(source: str) -> Path:
+    path = Path(source).expanduser()
     if path.is_dir():
         folder = path.resolve()
         files = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".safetensors") and file.is_file())
-        entry = cache.entry("whisper", folder.name, recipe=RECIPE, sources=files)
-        return cache.built(entry, partial(_convert, source, folder))
+        return cache.entry("whisper", folder.name, recipe=RECIPE, sources=files)
     if path.exists() or path.is_absolute() or source.startswith("."):
         raise FirstwordError(
             f"{source} is not a folder; name the one that holds Whisper's config.json and safetensors, "
             "or a repository on huggingface.co"
         )
-    return cache.built(cache.entry("whisper", source, recipe=RECIPE), partial(_convert, source, None))
+    return cache.entry("whisper", source, recipe=RECIPE)
 
 
 def _convert(source: str, folder: Path | None, target: Path) -> None:
