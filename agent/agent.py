@@ -22,13 +22,13 @@ from firstword.agent.recording import recording
 from firstword.agent.settings import load_settings
 from firstword.agent.tools import Toolbox
 from firstword.pipeline.audio import FileSink
-from firstword.pipeline.contracts import LanguageModel, Message, Prepares, Sink, ToolCall, Voice
+from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, Sink, ToolCall, Voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.reply import Reply, Source
 from firstword.pipeline.text import speakable
 from firstword.pipeline.text.pace import Pace
-from firstword.pipeline.trace import Turn
+from firstword.pipeline.trace import Turn, stage
 from firstword.pipeline.trace.marks import Marks
 from firstword.tts import choose_voice
 
@@ -117,6 +117,7 @@ class Agent(anyio.AsyncContextManagerMixin):
                 self.settings,
                 answer=self._answer,
                 fail=lambda error: self._report(Turn(error=error)),
+                chance_of_ending=self._chance_of_ending,
                 clean=clean,
                 on_status=on_status,
             ).run(source)
@@ -197,6 +198,17 @@ class Agent(anyio.AsyncContextManagerMixin):
 
         await self._speak(turn, source, exchange, hold)
         return turn
+
+    async def _chance_of_ending(self, words: str) -> float:
+        if not isinstance(self._llm, JudgesEndings):
+            return 0.0
+        self._preparing.cancel()
+        try:
+            with stage("llm_first_token"):
+                return await self._llm.chance_of_ending([*self.history, {"role": "user", "content": words}])
+        except Exception as error:  # if it matters, the reply meets it too, and reports it
+            logger.debug("the LLM could not judge an ending: %s", describe(error))
+            return 0.0
 
     async def _speak(
         self, turn: Turn, source: Source, exchange: Exchange | None = None, hold: Hold | None = None

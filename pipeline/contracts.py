@@ -42,6 +42,14 @@ class Prepares(Protocol):
         """Get ready for a request that begins with `messages`. The next turn cancels this."""
 
 
+@runtime_checkable
+class JudgesEndings(Protocol):
+    """A language model that can tell, in a few milliseconds, whether the user has finished."""
+
+    async def chance_of_ending(self, messages: list[Message], /) -> float:
+        """The probability that the last message, which has no final punctuation, stops where it does."""
+
+
 Boundary: TypeAlias = Literal["word", "clause", "sentence"]
 
 

@@ -58,6 +58,8 @@ class SoundCard:
 
     def __init__(self, env, server):
         self.env, self.server, self._blocks = env, server, []
+        self.listener = None
+        """Gets each block as it is played, and how many samples there have been."""
 
     @property
     def audio(self):
@@ -67,6 +69,8 @@ class SoundCard:
         with contextlib.suppress(ValueError):  # the pipe is closed at the end of the test
             while block := stream.read(960):
                 self._blocks.append(block)
+                if self.listener:
+                    self.listener(np.frombuffer(block, np.float32), len(self._blocks) * 240)
 
 
 @contextlib.contextmanager

@@ -20,7 +20,12 @@ def run(script, folder):
 
 @pytest.mark.parametrize(
     ("name", "printed"),
-    [("own_llm", "You said: Hello there."), ("own_voice", "It costs $3.50."), ("interrupt", "role")],
+    [
+        ("own_llm", "You said: Hello there."),
+        ("own_voice", "It costs $3.50."),
+        ("interrupt", "role"),
+        ("tools", "It is 21 degrees."),
+    ],
 )
 def test_example(tmp_path, name, printed):
     assert printed in run(ROOT / "examples" / f"{name}.py", tmp_path)

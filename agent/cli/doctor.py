@@ -12,6 +12,8 @@ import typer
 from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import plain, show_json
+from firstword.agent.hearing import Microphone
+from firstword.agent.hearing.transcribers import choose_transcriber
 from firstword.agent.llm import choose_llm
 from firstword.agent.llm.remote import RemoteLLM
 from firstword.agent.output import speaker
@@ -49,7 +51,7 @@ def doctor(flags: Flags) -> None:
                 status, detail = "FAIL", describe(error)
             findings.append(Finding(name, status.lower(), detail))
             if not flags.json:
-                print(f"{status:<5} {name:<8} {plain(detail)}", flush=True)
+                print(f"{status:<5} {name:<11} {plain(detail)}", flush=True)
 
     signals = Signals()
     signals.run(examine)
@@ -79,8 +81,19 @@ async def _devices(settings: Settings) -> Outcome:
         import sounddevice
     except OSError:
         return "note", "none can be listed without PortAudio"
-    names = [f"{info['index']} {info['name']}" for info in sounddevice.query_devices() if info["max_output_channels"]]
-    return ("ok", "; ".join(names)) if names else ("note", "PortAudio finds no output")
+    names = [
+        f"{info['index']} {info['name']} ({', '.join(way for way in ('in', 'out') if info[f'max_{way}put_channels'])})"
+        for info in sounddevice.query_devices()
+    ]
+    return ("ok", "; ".join(names)) if names else ("note", "PortAudio finds none")
+
+
+async def _microphone(settings: Settings) -> Outcome:
+    try:
+        async with Microphone(settings.microphone) as microphone:
+            return "ok", microphone.name
+    except NoDevice as error:
+        return "note", f"{error}. Only `talk` needs a microphone"
 
 
 async def _runtime(settings: Settings) -> Outcome:
@@ -127,9 +140,16 @@ async def _llm(settings: Settings) -> Outcome:
     return await _loads(settings.llm, llm)
 
 
-async def _loads(spec: str, backend: object) -> Outcome:
+async def _transcriber(settings: Settings) -> Outcome:
+    return await _loads(settings.transcriber, choose_transcriber(settings.transcriber), "talk")
+
+
+async def _loads(spec: str, backend: object, command: str = "ask") -> Outcome:
     if not getattr(backend, "is_cached", True):
-        return "note", f"{spec} is not prepared yet; the first `firstword ask` does that, and may need the network"
+        return (
+            "note",
+            f"{spec} is not prepared yet; the first `firstword {command}` does that, and may need the network",
+        )
     if isinstance(backend, AbstractAsyncContextManager):
         async with backend:
             pass
@@ -138,10 +158,12 @@ async def _loads(spec: str, backend: object) -> Outcome:
 
 CHECKS: dict[str, Callable[[Settings], Awaitable[Outcome]]] = {
     "speaker": _speaker,
+    "microphone": _microphone,
     "devices": _devices,
     "runtime": _runtime,
     "gpu": _gpu,
     "cache": _cache,
     "voice": _voice,
     "llm": _llm,
+    "transcriber": _transcriber,
 }

@@ -25,7 +25,7 @@ COMPARE_HELP = "A variant to compare, such as llm=paced, voice=piper:NAME or con
 def profile(
     flags: Flags,
     saved: Annotated[Path | None, Argument(metavar="[TRACE]", help="Sum up this trace, and run nothing.")] = None,
-    prompts: Annotated[Path | None, Option(metavar="FILE", help="Prompts, as text, CSV or JSON Lines.")] = None,
+    prompts: Annotated[Path | None, Option(metavar="FILE", help="Text, CSV, JSON Lines, or recordings.")] = None,
     turns: Annotated[int | None, Option(metavar="N", help="How many turns, for each step or variant.")] = None,
     ladder: Annotated[bool, Option("--ladder", help="Five settings, from cold to early start.")] = False,
     compare: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help=COMPARE_HELP)] = None,

@@ -33,7 +33,10 @@ ACTIVITIES: dict[State, Activity] = {
 
 
 class Conversation:
-    """`answer` speaks one reply under a hold, and `fail` reports a turn that could not be understood."""
+    """`answer` speaks one reply under a hold, and `fail` reports a turn that could not be understood.
+
+    `chance_of_ending` judges a transcript that the tables of words are unsure of.
+    """
 
     def __init__(
         self,
@@ -42,11 +45,13 @@ class Conversation:
         *,
         answer: Callable[[str, Hold], Awaitable[object]],
         fail: Callable[[str], None],
+        chance_of_ending: Callable[[str], Awaitable[float]],
         clean: Callable[[Frame], Frame] | None = None,
         on_status: Callable[[Status], None] | None = None,
     ) -> None:
         self._transcriber, self._settings = transcriber, settings
         self._answer, self._fail, self._clean, self._on_status = answer, fail, clean, on_status
+        self._chance_of_ending = chance_of_ending
         self._policy = TurnPolicy()
         self._detector = Detector(silero.speech_probability())
         self._utterance = Utterance(transcriber)
@@ -132,8 +137,10 @@ class Conversation:
     async def _transcribe(self, scope: anyio.CancelScope) -> None:
         marks = Marks(anyio.current_time, started=self._detector.spoke_until)
         marks.add("endpoint", marks.started, anyio.current_time())
-        with scope, marks.current(), marks.stage("transcribe"):
-            text, error = await self._transcript()
+        with scope, marks.current():
+            with marks.stage("transcribe"):
+                text, error = await self._transcript()
+            patience_s = await self._patience_s(text)
         if scope.cancel_called:
             return
         if error:
@@ -144,7 +151,7 @@ class Conversation:
             self._on(Event.ASIDE)
         else:
             self._marks, self._prompt = marks, text
-            self._policy.end_turn_at(marks.started + self._patience_s(text))
+            self._policy.end_turn_at(marks.started + patience_s)
             self._on(Event.WORDS)
             self._do(self._policy.at(self._now))
 
@@ -160,11 +167,18 @@ class Conversation:
                 return "", f"the transcriber failed: {describe(error)}"
         return "", f"the transcriber gave nothing for {timeout_s:g} s; check it, or raise timeout_s"
 
-    def _patience_s(self, text: str) -> float:
-        if self._by_button:
+    async def _patience_s(self, text: str) -> float:
+        """How long the silence after `text` must last to end the turn."""
+        if self._by_button or words.is_blank(text):
             return 0.0
-        fixed_ms = self._settings.end_of_turn_ms
-        return words.patience_s(text) if fixed_ms is None else fixed_ms / 1000
+        if self._settings.end_of_turn_ms:
+            return self._settings.end_of_turn_ms / 1000
+        patience_s = words.patience_s(text)
+        # Over a reply the LLM is in use, and the history is not yet settled.
+        if patience_s == words.UNSURE_S and self._policy.state is State.TRANSCRIBING:
+            likely = await self._chance_of_ending(words.unpunctuated(text)) > words.LIKELY_ENDING
+            return words.FINISHED_S if likely else patience_s
+        return patience_s
 
     async def _reply(self, prompt: str, hold: Hold, scope: anyio.CancelScope) -> None:
         with scope:

@@ -21,7 +21,7 @@ LAG_BLOCKS = 30
 WINDOW_BLOCKS = 60
 JUDGE_EVERY = 10  # blocks
 LONGEST_DELAY = SAMPLE_RATE * 4 // 10
-ECHO_PEAK = 0.075  # unrelated sounds reach about half of this
+ECHO_PEAK = 0.11  # unrelated voices stay below this, and an echo in a lively room reaches several times as much
 FIRST_DOUBT, DOUBT_AFTER_ECHO = 5, 50  # judgements without an echo that it takes to believe that there is none
 SOUNDING = 1e-3
 

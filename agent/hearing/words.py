@@ -4,6 +4,7 @@ import re
 
 # How much silence ends a turn. A pause in mid-thought seldom lasts over 700 ms, and speech takes a moment to notice.
 FINISHED_S, UNSURE_S, UNFINISHED_S = 0.3, 0.76, 1.5
+LIKELY_ENDING = 0.25  # an LLM gives most whole sentences more than this, and very few parts of one
 
 
 def _either(table: str) -> str:
@@ -48,6 +49,10 @@ def is_blank(transcript: str) -> bool:
 def is_aside(transcript: str) -> bool:
     """Whether it is only what a listener says to show that they are listening."""
     return _only(ASIDE, transcript)
+
+
+def unpunctuated(transcript: str) -> str:
+    return transcript.rstrip(" .,;:!?…-—")
 
 
 def patience_s(transcript: str) -> float:

@@ -35,6 +35,11 @@ class ChunkReader:
         self._saw_event = False
         self._saw_text = False
 
+    @property
+    def calling(self) -> bool:
+        """Whether a tool call has begun."""
+        return bool(self._calls)
+
     def feed(self, data: bytes) -> Iterator[str]:
         lines = (self._unread + data).splitlines(keepends=True)
         self._unread = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""

@@ -52,6 +52,15 @@ class Prompts:
             del turns[0]
         return tokens
 
+    def unclosed(self, messages: list[Message], room: int) -> tuple[list[int], list[int]]:
+        """The prompt up to the last word of the question, and the tokens that would end it there."""
+        tokens = self.question(messages, room)
+        # The frame that follows a question is what the prompts for two different ones end with.
+        one, other = (self.question([{"role": "user", "content": word}], room) for word in ("cat", "dog"))
+        frame = next(count for count in range(len(one)) if one[-1 - count] != other[-1 - count])
+        end = len(tokens) - frame
+        return tokens[:end], sorted({*tokens[end : end + 1], *(self._encode(mark)[-1] for mark in ".?!")})
+
     def opening(self, messages: list[Message], room: int) -> list[int]:
         """How the prompt will begin once the next question follows `messages`."""
         system, turns = _split(messages)

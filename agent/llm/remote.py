@@ -1,7 +1,7 @@
 """A language model behind any OpenAI-compatible server, with a connection that is kept warm."""
 
 import math
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -79,17 +79,23 @@ class RemoteLLM:
         else:
             self._model = self._model or next(iter(models), UNNAMED_MODEL)
 
-    async def __call__(self, messages: list[Message], /) -> AsyncIterator[str | ToolCall]:
+    async def __call__(
+        self, messages: list[Message], /, tools: Sequence[dict[str, Any]] = ()
+    ) -> AsyncIterator[str | ToolCall]:
         connection = self._connection
-        reader = ChunkReader()
+        reader, ends_open = ChunkReader(), False
         with self._in_use():
-            response = await self._request(messages)
+            response = await self._request(messages, tools)
             body = response.aiter_bytes()
             try:
                 while reader.finish_reason is None:
                     data = await connection.read(body)
                     for text in reader.feed(data or b"\n"):  # the last line may lack its end
                         yield text
+                        ends_open = not text[-1].isspace()
+                    if tools and ends_open and reader.calling:
+                        ends_open = False
+                        yield "\n\n"  # ends the sentence, so that it is spoken while the arguments are written
                     if not data:
                         break
                 with anyio.move_on_after(TAIL_S):
@@ -116,7 +122,7 @@ class RemoteLLM:
 
         return Connection(self._service)
 
-    async def _request(self, messages: list[Message]) -> "Response":
+    async def _request(self, messages: list[Message], tools: Sequence[dict[str, Any]]) -> "Response":
         from firstword.agent.llm.connection import Refused
 
         if self._model is None:
@@ -125,6 +131,8 @@ class RemoteLLM:
         while True:
             options = self._options
             body = {"model": self._model or UNNAMED_MODEL, "messages": messages, "stream": True, **options}
+            if tools:
+                body["tools"] = list(tools)
             try:
                 response = await self._connection.post("/chat/completions", body, stream=True)
             except Refused as error:

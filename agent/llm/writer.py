@@ -52,6 +52,14 @@ class Writer:
         finally:
             self._idle = decoder
 
+    def chance_of_ending(self, decoder: Decoder, messages: list[Message]) -> Iterator[float | None]:
+        """None for each step that only reads, and then the probability."""
+        tokens, endings = self._prompts.unclosed(messages, self._room)
+        while (logits := decoder.step(tokens)) is None:
+            yield None
+        odds = np.exp(logits - logits.max())
+        yield float(odds[endings].sum() / odds.sum())
+
     def reply(self, decoder: Decoder, messages: list[Message], temperature: float) -> Iterator[str]:
         """Each item is one step's text. It is empty while the prompt is being read, or a character is unfinished."""
         prompt = self._prompts.question(messages, self._room)

@@ -1,11 +1,14 @@
 """Works out which prompts go through which variants."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from firstword.agent.hearing import SoundFile
 from firstword.agent.profile.options import Options
 from firstword.agent.profile.prompts import BUILT_IN, read_prompts
 from firstword.agent.profile.replay import ReplayedLLM, recorded_settings, replayable
+from firstword.agent.profile.spoken import recordings
 from firstword.agent.profile.texts import varied_texts
 from firstword.agent.profile.variants import Variant, compared, ladder
 from firstword.pipeline.errors import FirstwordError
@@ -18,7 +21,7 @@ VOICE_TEXTS = 1_000
 
 @dataclass
 class Plan:
-    prompts: list[str]
+    prompts: Sequence[str | SoundFile]
     variants: list[Variant]
     recorded: list[Record]
     """In a replay, the turn that each prompt comes from."""
@@ -32,6 +35,7 @@ def plan(options: Options) -> Plan:
     if keys & {"buffer_ms", "speaker"} and not options.play:
         raise FirstwordError("buffer_ms and speaker matter only on the real device; add --play to compare them")
 
+    prompts: Sequence[str | SoundFile]
     if options.replay:
         recorded = replayable(options.replay, options.turns)
         prompts = [record.turn.prompt for record in recorded]
@@ -53,9 +57,12 @@ def plan(options: Options) -> Plan:
     return Plan(prompts, variants, recorded)
 
 
-def _prompts(options: Options) -> list[str]:
+def _prompts(options: Options) -> Sequence[str | SoundFile]:
     if options.voice_only and not options.prompts:
         return varied_texts(options.turns or VOICE_TEXTS)
-    prompts = read_prompts(options.prompts or BUILT_IN)
+    spoken = recordings(options.prompts) if options.prompts else []
+    if spoken and (options.voice_only or options.ladder):
+        raise FirstwordError("--ladder and --voice-only take written prompts; give text, or use --compare")
+    prompts: Sequence[str | SoundFile] = spoken or read_prompts(options.prompts or BUILT_IN)
     usual = len(prompts) if options.prompts else LADDER_TURNS if options.ladder else TURNS
     return list(itertools.islice(itertools.cycle(prompts), options.turns or usual))

@@ -10,25 +10,28 @@ from dataclasses import dataclass
 import anyio
 
 from firstword.agent.agent import Agent
+from firstword.agent.hearing import SoundFile
 from firstword.agent.profile.replay import ReplayedLLM
 from firstword.agent.profile.sound import Sound
+from firstword.agent.profile.spoken import last_turn
 from firstword.agent.profile.summary import Clip
 from firstword.agent.profile.variants import Variant
 from firstword.pipeline.trace.records import Record
-from firstword.pipeline.trace.turn import rounded
+from firstword.pipeline.trace.turn import Turn, rounded
 
 SETTLE_S = 0.05  # between turns, as in a conversation, an LLM gets ready for the next one
 
 
 @dataclass
 class Runner:
-    prompts: Sequence[str]
+    prompts: Sequence[str | SoundFile]
     sound: Sound
     on_turn: Callable[[int, Record, Clip | None], None]
     """Gets the prompt's number with each finished turn. A turn that is cancelled is not passed on."""
 
     def __post_init__(self) -> None:
         self._run = secrets.token_hex(4)  # keeps the rounds of two runs apart in one trace
+        self._turns: list[Turn] = []
 
     async def interleaved(self, variants: Sequence[Variant]) -> None:
         """Each prompt goes to every variant, in an order that turns, so that drift falls on all alike."""
@@ -55,7 +58,7 @@ class Runner:
                 await self._turn(agent, variant, number)
 
     def _agent(self, variant: Variant) -> Agent:
-        return variant.agent(self.sound.sink(variant.settings))
+        return variant.agent(self.sound.sink(variant.settings), self._turns.append)
 
     @asynccontextmanager
     async def _open(self, variants: Sequence[Variant]) -> AsyncIterator[list[Agent]]:
@@ -75,7 +78,12 @@ class Runner:
         agent.forget()
         await anyio.sleep(0 if voice_only else SETTLE_S)
         started, clock = time.time(), anyio.current_time()
-        turn = await (agent.say(prompt) if voice_only else agent.reply(prompt))
+        self._turns.clear()
+        if isinstance(prompt, SoundFile):
+            await agent.talk(prompt)
+            turn = last_turn(self._turns, prompt)
+        else:
+            turn = await (agent.say(prompt) if voice_only else agent.reply(prompt))
         # The simulated timeline skips what is left to play, so a turn ends with its last sample.
         last_sample_ms = rounded((anyio.current_time() - clock) * 1000) if voice_only else None
         await anyio.lowlevel.checkpoint_if_cancelled()

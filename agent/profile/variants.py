@@ -1,6 +1,6 @@
 """The settings that one run sets side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from firstword.agent.recording import saved_settings
 from firstword.agent.settings import Settings, load_settings
 from firstword.pipeline.contracts import Sink
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.trace import Turn
 from firstword.pipeline.trace.records import without_credentials
 
 BACKENDS = ("llm", "voice")
@@ -50,8 +51,8 @@ class Variant:
         unnamed = self._objects() + (["model"] if "llm" in self._objects() else [])
         return {name: value for name, value in saved_settings(self.settings).items() if name not in unnamed}
 
-    def agent(self, sink: Sink) -> Agent:
-        agent = Agent(sink=sink, **self.given)
+    def agent(self, sink: Sink, on_turn: Callable[[Turn], None]) -> Agent:
+        agent = Agent(sink=sink, on_turn=on_turn, **self.given)
         agent.settings = replace(agent.settings, trace=None, budgets={})  # the profiler sees to both, for all variants
         return agent
 

@@ -166,3 +166,16 @@ async def test_no_error_holds_the_key(monkeypatch):
                 with pytest.raises(FirstwordError, match=message) as caught:
                     await answer(llm)
             assert "sk-" not in str(caught.value)
+
+
+async def test_tools_are_declared_and_the_text_before_a_call_ends_as_soon_as_it_begins():
+    tools, rest = [{"type": "function", "function": {"name": "look"}}], threading.Event()
+    script = [*words("Let me see"), call("look", "", id="a"), rest, call(None, "{}"), *ending("tool_calls")]
+    with LLMServer(script) as server:
+        async with choose_llm(server.url, model="m") as llm:
+            stream, text = llm([{"role": "user", "content": "Hi"}], tools=tools), ""
+            while not text.endswith("\n"):
+                text += await anext(stream)
+            rest.set()
+            assert [item async for item in stream] == [ToolCall("a", "look", "{}")]
+    assert server.requests[-1].body["tools"] == tools

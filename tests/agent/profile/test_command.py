@@ -7,10 +7,12 @@ import wave
 from pathlib import Path
 
 import pytest
+import soundfile
 
 from firstword.pipeline.trace import read_trace
 from tests.agent.profile import planted
 from tests.agent.profile.planted import QUICK, RATE, REPLY, record, save
+from tests.speaking import silence, spoken
 
 
 def test_a_run_saves_what_a_later_reading_finds(profile):
@@ -148,3 +150,14 @@ def test_ctrl_c_reports_the_turns_done_so_far(tmp_path):
     assert "after 2 whole turn" in err
     assert len(list(read_trace(tmp_path / "t.jsonl"))) == 2
     assert "2 turns" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_recordings_are_prompts(profile, tmp_path):
+    (tmp_path / "said").mkdir()
+    soundfile.write(tmp_path / "said" / "thanks.flac", spoken("Thank you."), 16_000)
+    soundfile.write(tmp_path / "said" / "silence.wav", silence(0.1), 16_000)
+    assert profile(*QUICK, "--prompts", "said", "--trace", "t.jsonl") == 0
+    silent, said = (record.turn for record in read_trace(tmp_path / "t.jsonl"))
+    assert silent.error == "no speech was found in silence.wav"
+    assert "thank" in said.prompt.lower()
+    assert list(said.waits)[:2] == ["endpoint", "transcribe"]
