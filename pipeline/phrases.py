@@ -18,6 +18,9 @@ LONG_QUIET_S = (
     (re.compile(r"\d\.\Z"), 3.0),  # most likely a decimal that is still arriving
     (re.compile(r"([.!?]\W*|\n\s*)\Z"), 1.0),
 )
+# A reply that opens "Sure!" can start there: nothing that follows changes how it is said.
+EXCLAMATION = re.compile(r"\s*[^\W\d_]+( [^\W\d_]+)?[!?]")
+REMEMBERED = 40  # characters
 
 
 class Token(NamedTuple):
@@ -73,8 +76,9 @@ class Phrases:
         self._pace.note_token(len(words), token.at)
         self._chunker.add(words, self._reader.ahead)
 
-        self._ending = (self._ending + token.text)[-8:]
-        shortest, longest = SHORT_QUIET_S
+        self._ending = (self._ending + token.text)[-REMEMBERED:]
+        opening = len(self._ending) < REMEMBERED and EXCLAMATION.fullmatch(self._ending)
+        shortest, longest = (0, 0) if opening else SHORT_QUIET_S
         self._pauses = [(token.at + min(max(3 * self._pace.token_s, shortest), longest), False)]
         self._pauses += [(token.at + quiet, True) for ending, quiet in LONG_QUIET_S if ending.search(self._ending)][:1]
 

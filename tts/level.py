@@ -6,7 +6,9 @@ from firstword.pipeline.audio.onset import first_loud
 from firstword.pipeline.contracts import Samples
 
 KNEE, CEILING = 0.8, 0.98
-ROOM_TONE = 0.005  # -46 dBFS: above the hiss that voices learn, and below a quiet "f" or "th"
+ROOM_TONE = 0.005  # -46 dBFS: below a quiet "f" or "th"
+VOICING = 0.016  # -36 dBFS: above the hiss that voices learn, and far below a vowel
+VOICED = frozenset("aeiouyæøœɐɑɒɔəɚɛɜɪʊʌᵻmnlɹrwjðbdɡ")
 STEP_S = 0.002
 
 
@@ -19,11 +21,15 @@ def amplified(samples: Samples, gain: float) -> Samples:
     return louder
 
 
-def trimmed(samples: Samples, most: int, sample_rate: int) -> Samples:
-    """Drop up to `most` samples of leading silence. A consonant that starts sooner than that is kept whole."""
+def trimmed(samples: Samples, most: int, phoneme: str, sample_rate: int) -> Samples:
+    """Drop up to `most` samples of the silence before `phoneme`. If it starts sooner than that, it is kept whole."""
     step = round(STEP_S * sample_rate)
-    sound = first_loud(samples[:most], step, ROOM_TONE)
-    start = max(0, (min(most, len(samples)) if sound is None else sound) - 2 * step)
-    rest = samples[start:].copy()
+    floor = VOICING if phoneme in VOICED else ROOM_TONE
+    loud = first_loud(samples[:most], step, 2 * floor)
+    start = min(most, len(samples)) // step * step if loud is None else loud
+    # Go back to where that sound rises from the floor. A lone flicker further back is not part of it.
+    while start and first_loud(samples[max(0, start - 2 * step) : start], step, floor) is not None:
+        start -= step
+    rest = samples[max(0, start - step) :].copy()
     rest[:step] *= np.linspace(0, 1, len(rest[:step]), dtype=np.float32)
     return rest

@@ -368,3 +368,12 @@ async def test_an_llm_that_writes_in_bursts_teaches_the_next_turn_to_start_later
         stalls = [(await agent.reply("Hi")).stall_ms for _ in range(3)]
     assert stalls[0] > 0
     assert stalls[1:] == [0, 0]
+
+
+@pytest.mark.parametrize("text", ["Sure! It is open.", "Sure!! **Yes** it is.", "Really? yes it is."])
+@on_virtual_clock
+async def test_an_opening_exclamation_does_not_wait_for_the_next_word(text):
+    voice = ToneVoice()
+    turn = await answer(scripted(text), voice)
+    assert turn.ttfaw_ms == pytest.approx(220)
+    assert (turn.heard, len(voice.said.split())) == (text, 4)

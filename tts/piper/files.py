@@ -10,7 +10,7 @@ from firstword.pipeline.inference import cache
 
 HUB_REPO = "rhasspy/piper-voices"
 NAME = re.compile(r"(?P<locale>(?P<language>[a-z]{2,3})_[A-Z]{2})-(?P<speaker>\w+)-(?P<quality>x_low|low|medium|high)")
-RECIPE = 1
+RECIPE = 2
 
 
 def cache_entry(name: str) -> Path:

@@ -13,7 +13,7 @@ from firstword.pipeline.inference.sessions import open_session
 from firstword.tts.phonemes import MARKS, phonemize
 
 PARTS = ("encoder", "flow", "vocoder")
-LOUDNESS = 0.14  # -17 dBFS RMS, about where Piper's own normalising puts a sentence
+LOUDNESS = 0.09  # RMS of the counting in `measure`; sentences then peak about where Piper normalises them to
 
 Frames = NDArray[np.float32]
 """Latent frames, shaped (1, channels, time)."""
@@ -26,8 +26,9 @@ class Encoding:
     """The frame at which each word starts. The first also takes in the silence before it."""
     ends: list[int]
     """The frame at which each word's sound ends, before any pause."""
-    first_phoneme: int
-    """Frames before this may be silence."""
+    lead: int
+    """The frames before the first phoneme, which may be silence."""
+    first_phoneme: str
 
 
 class Model:
@@ -61,7 +62,7 @@ class Model:
             # Sound runs ahead of the phonemes: a word begins in the blank before it, or half way through the space.
             space = first - 2 if ids[first - 2] == self._ids[" "] else first - 1
             starts.append((frames[space] + frames[first - 1] + 1) // 2)
-        return Encoding(latents, starts, [frames[last] for last in lasts], frames[2])
+        return Encoding(latents, starts, [frames[last] for last in lasts], frames[2], "".join(words).lstrip("ˈˌ")[:1])
 
     def flow(self, latents: Frames, start: int, end: int) -> tuple[Frames, int]:
         """What the vocoder needs for frames `start` to `end`, and where `start` lies in it."""

@@ -17,7 +17,7 @@ class Sentence:
         self.words: list[Word] = []
         self.latents: Frames = np.zeros((1, 0, 0), np.float32)
         self.rendered = 0
-        self.first_phoneme = 0
+        self.lead, self.first_phoneme = 0, ""
         self._hop = hop
         self._settled = 0  # later frames belong to the look-ahead: they are context, and never played
         self._open = False
@@ -36,7 +36,7 @@ class Sentence:
         if known:
             self.latents = np.concatenate([self.latents[..., : self._settled], fresh], axis=-1)
         else:
-            self.latents, self.first_phoneme = fresh, encoding.first_phoneme
+            self.latents, self.lead, self.first_phoneme = fresh, encoding.lead, encoding.first_phoneme
         self.words += phrase.words
         self._settled, self._open = starts[total] + shift, not phrase.final
         return [

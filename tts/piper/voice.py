@@ -1,6 +1,7 @@
 """Piper, rendered in windows, so that sound starts after one small one."""
 
 import json
+import time
 from collections.abc import AsyncIterable
 from functools import partial
 from typing import Self
@@ -17,8 +18,9 @@ from firstword.tts.piper import files
 from firstword.tts.piper.model import Model
 from firstword.tts.piper.sentence import Sentence
 
-FIRST_WINDOW = 12  # frames, of about 12 ms each
+SMALLEST_WINDOW = 6  # frames, of about 12 ms each
 LARGEST_WINDOW = 128  # keeps every step short enough to interrupt
+HEADROOM = 4  # a window plays for this many times as long as the next one takes
 MOST_PHONEMES = 600  # the encoder's memory grows with the square of this; only spelled-out text reaches it
 
 
@@ -34,7 +36,7 @@ class PiperVoice:
     def __init__(self, name: str = "en_US-ljspeech-medium", *, noise: bool = True) -> None:
         self.name = name
         self._noise = noise
-        self._frame_s = 0.0  # what one frame costs to render, as last measured
+        self._frame_s = 0.0  # what one frame costs to render, as measured
 
     @property
     def sample_rate(self) -> int:
@@ -59,7 +61,11 @@ class PiperVoice:
         folder = files.prepared(self.name)
         model = Model(folder, json.loads((folder / "voice.json").read_text()), noise=self._noise)
         latents = model.encode(phonemize(["1", "2", "3"], model.language)).latents  # first runs are slow
-        model.vocode(model.flow(latents, 0, FIRST_WINDOW)[0])
+        for _ in range(2):
+            began = time.perf_counter()
+            features, _ = model.flow(latents, 0, SMALLEST_WINDOW)
+            model.vocode(features)
+        self._frame_s = (time.perf_counter() - began) / features.shape[-1]
         return model
 
     async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
@@ -93,20 +99,26 @@ class PiperVoice:
             await speech.play(audio)
         return Sentence(self._model.hop) if phrase.final else sentence
 
+    def _window(self, time_left: float) -> int:
+        """As many frames as can be rendered in half of the time left, and at least enough to cover the next window."""
+        context = 2 * self._model.vocoder_reach
+        speed = self._model.hop / self.sample_rate / self._frame_s  # against real time
+        affordable = time_left / 2 / self._frame_s - context
+        lasting = HEADROOM * context / max(speed - HEADROOM, HEADROOM / 2)
+        return int(min(max(affordable, lasting, SMALLEST_WINDOW), LARGEST_WINDOW))
+
     async def _render(self, sentence: Sentence, speech: Speech) -> Samples:
-        """The next window: as large as can be rendered in half of the time that the listener has left."""
         model, began = self._model, anyio.current_time()
-        opening = 0 if speech.duration else sentence.first_phoneme
-        affordable = (speech.deadline - began) / 2 / max(self._frame_s, 1e-5) - 2 * model.vocoder_reach
-        start, end = sentence.window(int(min(max(affordable, FIRST_WINDOW + opening), LARGEST_WINDOW)))
+        opening = 0 if speech.duration else sentence.lead
+        start, end = sentence.window(self._window(speech.deadline - began) + opening)
         with stage("acoustic"):
             features, offset = await to_thread.run_sync(partial(model.flow, sentence.latents, start, end))
         with stage("vocoder"):
             audio = await to_thread.run_sync(model.vocode, features)
             audio = amplified(sentence.take(audio[offset * model.hop :][: (end - start) * model.hop]), model.gain)
             if opening:
-                audio = trimmed(audio, opening * model.hop, self.sample_rate)
-        self._frame_s = (anyio.current_time() - began) / features.shape[-1]
+                audio = trimmed(audio, opening * model.hop, sentence.first_phoneme, self.sample_rate)
+        self._frame_s = (self._frame_s + (anyio.current_time() - began) / features.shape[-1]) / 2
         return audio
 
 
