@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any, Literal, Self
@@ -46,7 +47,8 @@ class Agent(anyio.AsyncContextManagerMixin):
         on_turn: Callable[[Turn], None] | None = None,
         **settings: Any,
     ) -> None:
-        named = {name: value for name, value in (("llm", llm), ("voice", voice)) if isinstance(value, str)}
+        given = {"llm": llm, "voice": voice}
+        named = {name: value for name, value in given.items() if isinstance(value, str)}
         self.settings = chosen = load_settings(config, **named, **settings)
         if llm is None or isinstance(llm, str):
             llm = choose_llm(
@@ -54,6 +56,7 @@ class Agent(anyio.AsyncContextManagerMixin):
             )
         self._llm = None if llm is False else llm
         self._voice = choose_voice(chosen.voice) if voice is None or isinstance(voice, str) else voice
+        self._objects = {name: _label(value) for name, value in given.items() if value and name not in named}
         self._given_sink = sink
         self._on_text = on_text
         self._on_turn = on_turn
@@ -99,7 +102,7 @@ class Agent(anyio.AsyncContextManagerMixin):
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         async with AsyncExitStack() as stack:
             stack.enter_context(ungrouped())
-            self._record = stack.enter_context(recording(self.settings))
+            self._record = stack.enter_context(recording(self.settings, **self._objects))
             self._sink = await self._open_sink(stack)
             self._tasks = await stack.enter_async_context(anyio.create_task_group())
             self._backends = Backends(self._tasks)
@@ -133,7 +136,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         if self._tasks is None:
             raise FirstwordError("the agent is not open; use it inside `async with Agent(...) as agent`")
         async with self._floor:
-            marks = Marks(anyio.current_time)
+            marks, turn.started = Marks(anyio.current_time), time.time()
             self._preparing.cancel()
             reply = Reply(
                 turn,
@@ -171,3 +174,8 @@ class Agent(anyio.AsyncContextManagerMixin):
                 await llm.prepare(self.history)
             except Exception as error:  # if it matters, the next turn meets it too, and reports it
                 logger.debug("the LLM could not prepare: %s", describe(error))
+
+
+def _label(backend: object) -> str:
+    """What a trace calls a backend that was given as an object."""
+    return f"<{getattr(backend, '__qualname__', type(backend).__qualname__)}>"

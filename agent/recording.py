@@ -11,7 +11,7 @@ import numpy as np
 from firstword.agent.settings import Settings
 from firstword.pipeline.trace import Turn
 from firstword.pipeline.trace.names import OCCASIONAL_WAITS, unmeasured
-from firstword.pipeline.trace.records import Record, started_before_now, without_credentials
+from firstword.pipeline.trace.records import Record, without_credentials
 from firstword.pipeline.trace.storage import TraceWriter
 
 logger = logging.getLogger("firstword")
@@ -22,15 +22,15 @@ SAVED_SETTINGS = ("llm", "model", "voice", "chunking", "stream_audio", "warm", "
 
 
 @contextmanager
-def recording(settings: Settings) -> Iterator[Callable[[Turn], None]]:
-    """Opens `settings.trace`, and gives the function to call as each turn ends."""
-    budgets, saved = RollingBudgets(settings.budgets), saved_settings(settings)
+def recording(settings: Settings, **labels: str) -> Iterator[Callable[[Turn], None]]:
+    """Opens `settings.trace`, and gives the function to call as each turn ends. `labels` replace saved settings."""
+    budgets, saved = RollingBudgets(settings.budgets), saved_settings(settings) | labels
     with ExitStack() as stack:
         trace = stack.enter_context(TraceWriter(settings.trace, text=settings.trace_text)) if settings.trace else None
 
         def record(turn: Turn) -> None:
             if trace:
-                trace.write(Record(turn, started_before_now(turn), saved))
+                trace.write(Record(turn, saved))
             budgets.check(turn)
 
         yield record

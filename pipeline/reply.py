@@ -135,7 +135,7 @@ class Reply:
         turn.stall_ms = rounded(position.stalled * 1000)
         if delivery.first_audio_at is not None:
             turn.first_byte_ms = rounded(marks.ms(delivery.first_audio_at))
-        turn.time(marks, position.onset)
+        turn.measure(marks, position.onset)
 
 
 def _checked(stream: object) -> AsyncIterable[object]:

@@ -59,7 +59,7 @@ def csv_export(path: Path) -> Iterator[Export]:
             turn = record.turn
             waits.update(dict.fromkeys(turn.waits))
             row = {
-                "started": datetime.fromtimestamp(record.started, UTC).isoformat(),
+                "started": datetime.fromtimestamp(record.turn.started, UTC).isoformat(),
                 "variant": record.variant,
                 **{name: getattr(turn, name) for name in (*TEXT_COLUMNS, "cold", "interrupted")},
                 "error": failure(record),
@@ -110,9 +110,9 @@ def perfetto_export(path: Path) -> Iterator[Export]:
         def add(record: Record, _: Clip | None) -> None:
             nonlocal origin
             if origin is None:
-                origin = record.started
+                origin = record.turn.started
                 file.write(b'{"displayTimeUnit": "ms", "traceEvents": [\n{"ph": "M", "name": "firstword", "pid": 1}')
-            turn, zero = record.turn, round((record.started - origin) * 1e6)
+            turn, zero = record.turn, round((record.turn.started - origin) * 1e6)
 
             def piece(track: str, name: str, start_ms: float, end_ms: float, **args: object) -> None:
                 start, end = round(start_ms * 1000), round(end_ms * 1000)

@@ -2,7 +2,6 @@
 
 import gc
 import secrets
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -74,10 +73,10 @@ class Runner:
             llm.cue(number)
         agent.forget()
         await anyio.sleep(0 if voice_only else SETTLE_S)
-        started, clock = time.time(), anyio.current_time()
+        clock = anyio.current_time()
         turn = await (agent.say(prompt) if voice_only else agent.reply(prompt))
         # The simulated timeline skips what is left to play, so a turn ends with its last sample.
         last_sample_ms = rounded((anyio.current_time() - clock) * 1000) if voice_only else None
         await anyio.lowlevel.checkpoint_if_cancelled()
-        record = Record(turn, started, variant.saved, variant.name, f"{self._run}-{number}", last_sample_ms)
+        record = Record(turn, variant.saved, variant.name, f"{self._run}-{number}", last_sample_ms)
         self.on_turn(number, record, self.sound.take())

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from firstword.pipeline.trace.records import Record, started_before_now
+from firstword.pipeline.trace.records import Record
 from firstword.pipeline.trace.turn import Turn
 from firstword.pipeline.trace.waterfall import waterfall
 
@@ -17,8 +17,8 @@ def export_spans(turn: Turn | Record, tracer: "Tracer | None" = None) -> None:
     """
     from opentelemetry import trace
 
-    record = turn if isinstance(turn, Record) else Record(turn, started_before_now(turn))
-    turn, tracer, zero = record.turn, tracer or trace.get_tracer("firstword"), round(record.started * 1e9)
+    record = turn if isinstance(turn, Record) else Record(turn)
+    turn, tracer, zero = record.turn, tracer or trace.get_tracer("firstword"), round(record.turn.started * 1e9)
 
     def at(ms: float) -> int:
         return zero + round(ms * 1e6)

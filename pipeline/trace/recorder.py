@@ -26,7 +26,6 @@ def record_turn(
     """Time the block as one turn, and append it to `trace`. An exception marks it as failed, and goes on."""
     writer = TraceWriter(trace, text=text) if trace else None
     recorder = TurnRecorder(Turn(prompt=prompt, cold=cold))
-    started = time.time()
     try:
         with recorder._marks.current():
             yield recorder
@@ -40,7 +39,7 @@ def record_turn(
         recorder._finish()
         if writer:
             with writer:
-                writer.write(Record(recorder.turn, started))
+                writer.write(Record(recorder.turn))
 
 
 class TurnRecorder:
@@ -111,4 +110,4 @@ class TurnRecorder:
             if next_ms is not None and "chunk" not in marked:
                 marks.add("chunk", self._first_token_at, marks.started + next_ms / 1000)
         turn.reply = turn.reply or "".join(text for _, text in turn.tokens)
-        turn.time(marks, self._onset)
+        turn.measure(marks, self._onset)

@@ -20,11 +20,9 @@ WITHHELD = "failed; the trace leaves out the error's text"
 
 @dataclass
 class Record:
-    """A turn, with when and how it was run."""
+    """A turn, with how it was run."""
 
     turn: Turn
-    started: float
-    """Seconds since the Unix epoch."""
     settings: dict[str, Any] = field(default_factory=dict)
     variant: str = ""
     """The ladder step or the compared setting that it belongs to."""
@@ -38,7 +36,7 @@ def encode(record: Record, *, text: bool) -> dict[str, Any]:
     turn = record.turn
     line: dict[str, Any] = {
         VERSION_KEY: VERSION,
-        "started": datetime.fromtimestamp(record.started, UTC).isoformat(),
+        "started": datetime.fromtimestamp(turn.started, UTC).isoformat(),
         "ttfaw_ms": turn.ttfaw_ms,
         "waits": turn.waits,
         "stall_ms": turn.stall_ms,
@@ -70,12 +68,12 @@ def decode(line: dict[str, Any]) -> Record:
             cold=bool(line.get("cold")),
             interrupted=bool(line.get("interrupted")),
             error=str(line["error"]) if line.get("error") else None,
+            started=datetime.fromisoformat(line["started"]).timestamp(),
             tokens=[(_ms(token[0]), str(token[1])) for token in line.get("tokens") or ()],
             spans=[Span(str(span[0]), _ms(span[1]), _ms(span[2])) for span in line.get("spans") or ()],
         )
         return Record(
             turn,
-            started=datetime.fromisoformat(line["started"]).timestamp(),
             settings=dict(line.get("settings") or {}),
             variant=str(line.get("variant") or ""),
             round=str(line.get("round") or ""),
@@ -100,9 +98,3 @@ def without_credentials(spec: str) -> str:
     if "://" not in spec:
         return spec
     return re.split(r"[?#]", re.sub(r"://.*@", "://", spec))[0]
-
-
-def started_before_now(turn: Turn) -> float:
-    """When a turn that has just ended began, going by the last thing that it did."""
-    last_ms = max([0.0, *(span.end_ms for span in turn.spans), *(ms for ms, _ in turn.tokens[-1:])])
-    return datetime.now(UTC).timestamp() - last_ms / 1000

@@ -1,5 +1,6 @@
 """The record of one turn."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,12 +34,14 @@ class Turn:
     """Whether the turn had to load a model or open a connection."""
     first_byte_ms: float | None = None
     """When the voice gave its first audio, audible or not."""
+    started: float = field(default_factory=time.time, repr=False)
+    """Seconds since the Unix epoch."""
     spans: list[Span] = field(default_factory=list, repr=False)
     """Every stage at work, also after the first word."""
     tokens: list[tuple[float, str]] = field(default_factory=list, repr=False)
     """Each piece of `reply`, and when it arrived."""
 
-    def time(self, marks: Marks, onset: Onset | None) -> None:
+    def measure(self, marks: Marks, onset: Onset | None) -> None:
         """Fill in the spans and, if anything was audible, the time to it and its waits."""
         self.spans = marks.spans
         self.cold = self.cold or any(span.name in ("load", "connect") for span in marks.spans)

@@ -79,7 +79,8 @@ def record(waits=None, *, variant="", round="", settings=OURS, **fields):
     waits = {"llm_first_token": 200.0, "tts": 50.0} if waits is None else waits
     spans = [Span(name, 0, ms) for name, ms in waits.items()]
     turn = Turn(ttfaw_ms=sum(waits.values()) or None, waits=waits, spans=spans, **fields)
-    return Record(turn, 1_700_000_000.0, settings, variant, round)
+    turn.started = 1_700_000_000.0
+    return Record(turn, settings, variant, round)
 
 
 def results_of(records):

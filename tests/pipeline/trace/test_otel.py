@@ -21,7 +21,8 @@ def exported():
 
 def test_the_waits_are_children_of_the_turn_end_to_end(exported):
     turn = Turn(prompt="secret", reply="secret", ttfaw_ms=250.0, waits={"llm_first_token": 200.0, "tts": 50.0})
-    *waits, root = spans = exported(Record(turn, started=1000.0))
+    turn.started = 1000.0
+    *waits, root = spans = exported(Record(turn))
     assert [(span.name, span.start_time / 1e6 - 1e6, span.end_time / 1e6 - 1e6) for span in spans] == [
         ("llm_first_token", 0, 200),
         ("tts", 200, 250),
