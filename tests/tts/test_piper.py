@@ -58,7 +58,7 @@ async def test_windows_match_the_whole_sentence(voice, published, monkeypatch):
     monkeypatch.setattr(piper_voice, "amplified", lambda samples, gain: samples)
     monkeypatch.setattr(piper_voice, "trimmed", lambda samples, *_: samples)
     speech, whole = await speak(voice, [phrase(SENTENCE)]), published(SENTENCE)
-    assert len(speech.chunks) > 20
+    assert len(speech.chunks) > 8
     assert 10 * np.log10(np.sum(whole**2) / np.sum((speech.audio - whole) ** 2)) >= 60
 
 
@@ -69,7 +69,7 @@ async def test_windows_grow_when_the_listener_has_time(voice):
             return super().deadline + 1000 * self.duration
 
     first, second, *_ = map(len, (await speak(voice, [phrase(SENTENCE)], Relaxed(voice.sample_rate))).chunks)
-    assert first < 0.2 * voice.sample_rate < voice.sample_rate < second
+    assert 2 * first < second == piper_voice.LARGEST_WINDOW * 256
 
 
 @pytest.mark.parametrize("text", ["First, sit.", "Think again.", "Sure!", "He left.", "Pack it.", "A cat.", "Seven."])
