@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any, Literal, Self
@@ -70,6 +71,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         self._toolbox = Toolbox(tools, chosen.tool_timeout_s)
         if self._llm and self._toolbox.declarations:
             require_tool_support(self._llm)
+        self._objects = {name: _label(value) for name, value in given.items() if value and name not in named}
         self._given_sink = sink
         self._on_text = on_text
         self._on_turn = on_turn
@@ -145,7 +147,7 @@ class Agent(anyio.AsyncContextManagerMixin):
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         async with AsyncExitStack() as stack:
             stack.enter_context(ungrouped())
-            self._record = stack.enter_context(recording(self.settings))
+            self._record = stack.enter_context(recording(self.settings, **self._objects))
             self._sink = await self._open_sink(stack)
             self._tasks = await stack.enter_async_context(anyio.create_task_group())
             self._backends = Backends(self._tasks)
@@ -216,6 +218,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         self._require_open()
         async with self._floor:
             marks = hold.marks if hold else Marks(anyio.current_time)
+            turn.started = time.time() - marks.ms(anyio.current_time()) / 1000
             self._preparing.cancel()
             reply = Reply(
                 turn,
@@ -260,3 +263,8 @@ class Agent(anyio.AsyncContextManagerMixin):
                 await llm.prepare(self.history)
             except Exception as error:  # if it matters, the next turn meets it too, and reports it
                 logger.debug("the LLM could not prepare: %s", describe(error))
+
+
+def _label(backend: object) -> str:
+    """What a trace calls a backend that was given as an object."""
+    return f"<{getattr(backend, '__qualname__', type(backend).__qualname__)}>"
