@@ -71,7 +71,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         self._toolbox = Toolbox(tools, chosen.tool_timeout_s)
         if self._llm and self._toolbox.declarations:
             require_tool_support(self._llm)
-        self._objects = {name: _label(value) for name, value in given.items() if value and name not in named}
+        self._objects = {name: _label(given[name]) for name in ("llm", "voice") if given[name] and name not in named}
         self._given_sink = sink
         self._on_text = on_text
         self._on_turn = on_turn

@@ -116,11 +116,13 @@ async def part_barge_in(folder):
     """What was really heard is judged by transcribing the speaker's recording."""
     draw, delays, clips = random.Random(0), [], []
     replies = [f"{text} {UTTERANCES[number - 1]}" for number, text in enumerate(UTTERANCES)]
+    interruptions = [spoken(text) for text in INTERRUPTIONS] * 4
     with LLMServer(*replies) as server, talking("--llm", server.url) as room:
         room.say(spoken("Hello."))
-        for number, speech in enumerate([spoken(text) for text in INTERRUPTIONS] * 4):
+        for speech in interruptions:
             began = room.next_sound()
             room.wait(draw.uniform(1, 2))
+            number = len(room.turns)
             spoke = room.say(speech)
             turn = room.turn(number)
             silent = room.sounding(began, spoke + len(speech) / SAMPLE_RATE)[-1]

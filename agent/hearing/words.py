@@ -26,10 +26,8 @@ DANGLING = _either(
 )
 # Words that seldom do anything else.
 CLOSING = _either("thanks, thank you, bye, goodbye, good night, that's all, that's it, never mind")
-WHOLE_ANSWER = _either(
-    """yes, no, yeah, yep, nope, sure, correct, exactly, stop, stop it, cancel, continue, go on, go ahead,
-    yes please, no please, of course, hello, hi"""
-)
+# Not "yes", "no" or "hello", which people often follow with a pause and more.
+WHOLE_COMMAND = _either("stop, stop it, cancel, continue, go on, go ahead, yes please")
 
 
 def _plain(transcript: str) -> str:
@@ -58,6 +56,6 @@ def unpunctuated(transcript: str) -> str:
 def patience_s(transcript: str) -> float:
     """How long a silence after these words must last to end the turn."""
     words = _plain(transcript)
-    if re.fullmatch(WHOLE_ANSWER, words) or re.search(rf"\b{CLOSING}$", words):
+    if re.fullmatch(WHOLE_COMMAND, words) or re.search(rf"\b{CLOSING}$", words):
         return FINISHED_S
     return UNFINISHED_S if re.search(rf"(?:^| ){DANGLING}$", words) else UNSURE_S

@@ -25,7 +25,8 @@ def sounding_s(sink):
 
 
 @pytest.mark.parametrize(
-    ("said", "patience_s"), [("open the door", UNSURE_S), ("open it and", UNFINISHED_S), ("yes", FINISHED_S)]
+    ("said", "patience_s"),
+    [("open the door", UNSURE_S), ("open it and", UNFINISHED_S), ("yes", UNSURE_S), ("stop", FINISHED_S)],
 )
 @on_virtual_clock
 async def test_the_words_choose_how_much_silence_ends_the_turn(said, patience_s):

@@ -155,3 +155,9 @@ anyio.run(main)
     result = subprocess.run([sys.executable, "-c", code], env=offline, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     assert "Paris" in result.stdout
+
+
+async def test_a_whole_question_is_likelier_to_end_than_part_of_one(llm):
+    whole = await llm.chance_of_ending([SYSTEM, user("What is the capital of France")])
+    part = await llm.chance_of_ending([SYSTEM, user("What is the capital")])
+    assert 0 <= part < 0.05 < 0.5 < whole <= 1
