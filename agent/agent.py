@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup
 from firstword.agent.backends import Backends
 from firstword.agent.history import History
 from firstword.agent.llm import choose_llm
+from firstword.agent.llm.local import LocalLLM
 from firstword.agent.output import open_sink
 from firstword.agent.recording import recording
 from firstword.agent.settings import load_settings
@@ -61,7 +62,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         self._on_text = on_text
         self._on_turn = on_turn
         self._history = History(chosen.system, chosen.history_tokens)
-        self._pace = Pace()
+        self._pace = Pace(shared_cores=isinstance(llm, LocalLLM))
         self._tasks: TaskGroup | None = None
         self._reply: Reply | None = None
 

@@ -20,7 +20,7 @@ from firstword.pipeline.trace import Turn
 
 
 @with_flags
-def ask(flags: Flags, prompt: Annotated[list[str], typer.Argument(metavar="PROMPT")]) -> None:
+def ask(flags: Flags, prompt: Annotated[list[str], typer.Argument(metavar="PROMPT", help="What to ask.")]) -> None:
     """Speak one answer, then show where the wait went."""
     if not (question := " ".join(prompt).strip()):
         raise FirstwordError('the prompt is empty; try: firstword ask "Why is the sky blue?"')

@@ -12,7 +12,7 @@ from anyio import lowlevel, to_thread
 
 T = TypeVar("T")
 
-# Turns of the event loop that a token needs to pass through the chunker and reach the voice.
+# Turns of the event loop in which a voice comes back for the cores, with a new token or for its next window.
 HANDOVER_TURNS = 8
 
 
@@ -23,6 +23,11 @@ class Cores:
         self._taken = False
         self._waiting: list[tuple[float, int, anyio.Event]] = []
         self._order = itertools.count()
+
+    @property
+    def needed(self) -> bool:
+        """Whether a step with a deadline is waiting."""
+        return bool(self._waiting) and self._waiting[0][0] < math.inf
 
     @asynccontextmanager
     async def claim(self, deadline: float) -> AsyncIterator[None]:
@@ -78,9 +83,12 @@ async def run_step(step: Callable[[], T], deadline: float) -> T:
 
 async def run_spare_step(step: Callable[[], T]) -> T:
     """Run `step` when no voice needs the cores. An LLM writes far faster than anyone speaks, so it waits."""
-    for _ in range(HANDOVER_TURNS):
-        await lowlevel.checkpoint()
-    return await run_step(step, math.inf)
+    while True:
+        async with cores().claim(math.inf):
+            for _ in range(HANDOVER_TURNS):
+                await lowlevel.checkpoint()
+            if not cores().needed:
+                return await to_thread.run_sync(step)
 
 
 async def load(work: Callable[[], T]) -> T:

@@ -5,9 +5,13 @@ MEMORY = 0.7  # the weight that the past keeps against a new measurement
 
 
 class Pace:
-    """Lasts for a conversation, so that each reply starts with what the earlier ones showed."""
+    """Lasts for a conversation, so that each reply starts with what the earlier ones showed.
 
-    def __init__(self) -> None:
+    `shared_cores` says that the LLM cannot write while the voice is at work.
+    """
+
+    def __init__(self, *, shared_cores: bool = False) -> None:
+        self._shared_cores = shared_cores
         self.voice_s = 0.03
         """From giving the voice a phrase to its first audio."""
         self._usual_hiccup_s = 0.0
@@ -44,8 +48,9 @@ class Pace:
 
     @property
     def next_word_s(self) -> float:
-        """A safe guess at how long it takes until one more word is ready to play."""
-        return self.voice_s + max(2 * self.word_s, 1.25 * self._usual_hiccup_s)
+        """A safe guess at how long a phrase must last for the next word to be ready behind it."""
+        writing, speaking = max(2.5 * self.word_s, 1.25 * self._usual_hiccup_s), 1.5 * self.voice_s
+        return writing + speaking if self._shared_cores else max(writing, speaking)
 
 
 def _blend(past: float, new: float) -> float:

@@ -348,7 +348,7 @@ async def test_text_without_punctuation_is_split_between_words_and_none_is_lost(
 async def test_at_ten_tokens_a_second_it_starts_later_and_does_not_stall():
     voice = ToneVoice(acoustic=0.02)
     turn = await answer(scripted("A cat is on it and so am I. " + TEXT, token_s=0.1), voice)
-    assert voice.phrases[0].text == "A cat"
+    assert voice.phrases[0].text.startswith("A cat is")
     assert turn.stall_ms == 0
 
 

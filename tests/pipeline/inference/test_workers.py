@@ -37,3 +37,15 @@ async def test_a_cancelled_waiter_does_not_keep_the_cores(cancel_after_grant):
         tasks.cancel_scope.cancel()
     with anyio.fail_after(10):
         assert await workers.run_step(lambda: 7, math.inf) == 7
+
+
+async def test_the_llm_does_not_slip_in_between_a_voices_windows():
+    order = []
+    async with anyio.create_task_group() as tasks:
+        async with workers.cores().claim(0):
+            tasks.start_soon(workers.run_spare_step, lambda: order.append("llm"))
+            await anyio.wait_all_tasks_blocked()
+        for _ in range(3):
+            await anyio.lowlevel.checkpoint()
+            await workers.run_step(lambda: order.append("voice"), 0)
+    assert order == ["voice", "voice", "voice", "llm"]

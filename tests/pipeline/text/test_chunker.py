@@ -27,6 +27,17 @@ def test_an_open_sentence_needs_a_word_of_look_ahead():
     assert taken(chunker("The sky")) == ("The", False, "sky")
 
 
+def test_a_short_first_word_waits_for_another_if_the_llm_shares_the_voices_cores():
+    pace = Pace(shared_cores=True)
+    pace.note_token(0, 0.0)
+    pace.note_token(1, 0.02)
+    made = Chunker("early", "open_sentences", 300, pace)
+    made.add(words("The"), "sky")
+    assert taken(made) is None
+    made.add(words("sky"), "looks")
+    assert taken(made) == ("The sky", False, "looks")
+
+
 def test_it_waits_for_a_better_boundary_while_audio_is_queued():
     made = chunker("we can walk", "to")
     assert taken(made, 0, 2.0) is None
@@ -46,8 +57,8 @@ def test_after_a_stall_it_does_not_go_on_word_by_word():
     assert taken(made)
     made.add(words("can"), "walk")
     assert taken(made, 5) is None
-    made.add(words("walk down to the little lake"), "and")
-    assert taken(made, 6) == ("can walk down to the little", False, "lake and")
+    made.add(words("walk down past the pretty little lake"), "and")
+    assert taken(made, 6) == ("can walk down past the pretty little", False, "lake and")
 
 
 def test_a_voice_that_takes_phrases_gets_a_first_clause_and_then_sentences():
