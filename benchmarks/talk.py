@@ -32,7 +32,8 @@ from tests.system import CARD_RATE
 
 UTTERANCES = Path(__file__).with_name("utterances.txt").read_text(encoding="utf-8").splitlines()
 USUAL = {"speculate": False, "end_of_turn_ms": 800, "chunking": "sentence", "stream_audio": False}
-INTERRUPTIONS = ["Stop.", "Wait a moment.", "No, that is wrong.", "Sorry, what time was that?", "Hold on."]
+# No commas: this voice pauses at one for long enough to end a turn.
+INTERRUPTIONS = ["Stop.", "Wait a moment.", "That is wrong.", "What time was that?", "Hold on."]
 FRAME = 256
 
 

@@ -176,8 +176,7 @@ class Conversation:
         patience_s = words.patience_s(text)
         # Over a reply the LLM is in use, and the history is not yet settled.
         if patience_s == words.UNSURE_S and self._policy.state is State.TRANSCRIBING:
-            likely = await self._chance_of_ending(words.unpunctuated(text)) > words.LIKELY_ENDING
-            return words.FINISHED_S if likely else patience_s
+            return words.patience_given(await self._chance_of_ending(words.unpunctuated(text)))
         return patience_s
 
     async def _reply(self, prompt: str, hold: Hold, scope: anyio.CancelScope) -> None:

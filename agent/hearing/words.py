@@ -4,7 +4,8 @@ import re
 
 # How much silence ends a turn. A pause in mid-thought seldom lasts over 700 ms, and speech takes a moment to notice.
 FINISHED_S, UNSURE_S, UNFINISHED_S = 0.3, 0.76, 1.5
-LIKELY_ENDING = 0.25  # an LLM gives most whole sentences more than this, and very few parts of one
+# By an LLM's chance that the message ends here. Most whole sentences pass the first, and few parts of one the second.
+PATIENCE_ABOVE = ((0.25, FINISHED_S), (0.02, 0.55))
 
 
 def _either(table: str) -> str:
@@ -59,3 +60,7 @@ def patience_s(transcript: str) -> float:
     if re.fullmatch(WHOLE_COMMAND, words) or re.search(rf"\b{CLOSING}$", words):
         return FINISHED_S
     return UNFINISHED_S if re.search(rf"(?:^| ){DANGLING}$", words) else UNSURE_S
+
+
+def patience_given(chance_of_ending: float) -> float:
+    return next((seconds for chance, seconds in PATIENCE_ABOVE if chance_of_ending > chance), UNSURE_S)

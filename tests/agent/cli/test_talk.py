@@ -67,7 +67,7 @@ def test_on_loudspeakers_it_ignores_its_own_voice_and_stops_for_the_user(monkeyp
         room.next_sound()
         room.wait(2.5)
         assert room.turns == []
-        room.say(spoken("Wait, that is wrong."))
+        room.say(spoken("That is quite wrong."))
         turn = room.turn(0)
         room.process.send_signal(signal.SIGINT)
         assert room.process.wait(10) == 130
