@@ -2,14 +2,14 @@
 
 import gc
 import os
+import select
 import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio
 import typer
-from anyio import to_thread
 from typer import Option
 
 from firstword.agent import Agent
@@ -21,6 +21,7 @@ from firstword.agent.hearing.transcribers import choose_transcriber
 from firstword.pipeline.errors import FirstwordError, ungrouped
 from firstword.pipeline.trace import Turn
 
+KEY_POLL_S = 0.01
 TRANSCRIBER_HELP = "whisper:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, deepgram, azure, a base URL or module:attribute."
 
 
@@ -56,7 +57,7 @@ def talk(
             failed = True
             complain(turn.error)
 
-    own = {"microphone": microphone, "half_duplex": half_duplex or None, "speculate": speculate}
+    own: dict[str, Any] = {"microphone": microphone, "half_duplex": half_duplex or None, "speculate": speculate}
     agent = Agent(transcriber=transcriber, on_turn=report, **(flags.settings() | own))
     choose_transcriber(agent.settings.transcriber)  # a wrong name fails before the models load
     source = SoundFile(recording) if recording else Microphone(agent.settings.microphone)
@@ -85,7 +86,17 @@ def talk(
 
 async def _toggle_on_enter(button: PushToTalk, conversation: anyio.CancelScope) -> None:
     """A terminal does not say when a key is let go. The end of its input ends the conversation."""
-    while typed := await to_thread.run_sync(os.read, sys.stdin.fileno(), 1, abandon_on_cancel=True):
-        if typed == b"\n":
+    while (typed := _typed()) != b"":
+        if typed in (b"\n", b"\r"):
             button.pressed = not button.pressed
+        await anyio.sleep(KEY_POLL_S)
     conversation.cancel()
+
+
+def _typed() -> bytes | None:
+    """The next key, if there is one. A thread that waited for it would keep the command from ending."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        return msvcrt.getch() if msvcrt.kbhit() else None
+    return os.read(0, 1) if select.select([0], [], [], 0)[0] else None

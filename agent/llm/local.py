@@ -45,7 +45,7 @@ class LocalLLM:
         """Reading the words is most of the work, and the reply to them need not do it again."""
         with self._writer.decoder() as decoder:
             steps = self._writer.chance_of_ending(decoder, messages)
-            while (chance := await workers.run_spare_step(partial(next, steps))) is None:
+            while (chance := await workers.run_spare_step(lambda: next(steps))) is None:
                 pass
             return chance
 

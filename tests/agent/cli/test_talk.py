@@ -1,7 +1,6 @@
 """`talk`, through the real Silero and Whisper, and on real PortAudio devices."""
 
 import json
-import signal
 
 import numpy as np
 import pytest
@@ -60,7 +59,7 @@ def test_bad_input_gets_one_line(tmp_path, flags, message):
     assert (done.returncode, done.stdout) == (1, "")
 
 
-def test_on_loudspeakers_it_ignores_its_own_voice_and_stops_for_the_user(monkeypatch):
+def test_on_loudspeakers_it_ignores_its_own_voice_stops_for_the_user_and_notices_an_unplugging(monkeypatch):
     monkeypatch.setenv("FIRSTWORD_BUFFER_MS", "60")  # so that a busy test machine does not drop out
     with LLMServer(LONG) as server, talking("--llm", server.url, echo_db=-10, echo_s=0.06) as room:
         room.say(spoken("Hello."))
@@ -69,7 +68,8 @@ def test_on_loudspeakers_it_ignores_its_own_voice_and_stops_for_the_user(monkeyp
         assert room.turns == []
         room.say(spoken("That is quite wrong."))
         turn = room.turn(0)
-        room.process.send_signal(signal.SIGINT)
-        assert room.process.wait(10) == 130
+        room.card.server.kill()
+        assert room.process.wait(30) == 1
+        assert "the microphone 'default' stopped" in room.process.stderr.read().splitlines()[-1]
     assert turn["interrupted"]
     assert turn["heard"].startswith("The museum") and len(turn["heard"]) < len(LONG) / 2
