@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import anyio
 from anyio.abc import TaskGroup
 
-from firstword.agent.backends import Backends
+from firstword.agent.backends import Backends, blaming, label
 from firstword.agent.exchange import Exchange, require_tool_support
 from firstword.agent.hearing import Frame, Microphone, SoundFile, Status
 from firstword.agent.hearing.conversation import Conversation
@@ -72,7 +72,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         self._toolbox = Toolbox(tools, chosen.tool_timeout_s)
         if self._llm and self._toolbox.declarations:
             require_tool_support(self._llm)
-        self._objects = {name: _label(given[name]) for name in ("llm", "voice") if given[name] and name not in named}
+        self._objects = {name: label(given[name]) for name in ("llm", "voice") if given[name] and name not in named}
         self._given_sink = sink
         self._on_text = on_text
         self._on_turn = on_turn
@@ -107,8 +107,7 @@ class Agent(anyio.AsyncContextManagerMixin):
             source = Microphone(self.settings.microphone)
         elif isinstance(source, str | os.PathLike):
             source = SoundFile(source)
-        await self._backends.open(self._llm, self._voice)
-        self._cold = False
+        await self._load()
         if self._transcriber is None:
             self._transcriber = choose_transcriber(self.settings.transcriber, language=self._voice.language)
         await self._backends.open(self._transcriber)
@@ -174,10 +173,18 @@ class Agent(anyio.AsyncContextManagerMixin):
         return self._given_sink
 
     async def _warm(self) -> None:
-        await self._backends.open(self._llm, self._voice)
+        await self._load()
         speakable("It is 5 p.m., and *warm*.", language=self._voice.language)  # its first use is slow
         if isinstance(self._llm, Prepares):
-            await self._llm.prepare(self.history)
+            with blaming(self._llm):
+                await self._llm.prepare(self.history)
+
+    async def _load(self) -> None:
+        await self._backends.open(self._llm, self._voice)
+        for name in ("sample_rate", "language", "accepts", "longest_phrase"):
+            if not hasattr(self._voice, name):
+                raise FirstwordError(f"the voice {label(self._voice)} has no `{name}`; see the Voice contract")
+        self._cold = False
 
     def _require_llm(self) -> LanguageModel:
         if self._llm is None:
@@ -218,6 +225,7 @@ class Agent(anyio.AsyncContextManagerMixin):
     ) -> None:
         self._require_open()
         async with self._floor:
+            self._require_open()  # it may have closed while this waited
             marks = hold.marks if hold else Marks(anyio.current_time)
             turn.started = time.time() - marks.ms(anyio.current_time()) / 1000
             self._preparing.cancel()
@@ -235,9 +243,11 @@ class Agent(anyio.AsyncContextManagerMixin):
             try:
                 if self._cold:
                     with marks.stage("load"):
-                        await self._backends.open(self._llm, self._voice)
-                    self._cold = False
+                        turn.cold = True
+                        await self._load()
                 await reply.run(source, from_llm=exchange is not None)
+            except FirstwordError as error:
+                turn.error = describe(error)
             finally:
                 self._reply = None
                 if hold:
@@ -248,9 +258,11 @@ class Agent(anyio.AsyncContextManagerMixin):
                     self._report(turn)
 
     def _report(self, turn: Turn) -> None:
-        if self._on_turn:
-            self._on_turn(turn)
-        self._record(turn)
+        try:
+            self._record(turn)
+        finally:
+            if self._on_turn:
+                self._on_turn(turn)
 
     def _remember(self, exchange: Exchange) -> None:
         self._history.add(exchange.messages())
@@ -264,8 +276,3 @@ class Agent(anyio.AsyncContextManagerMixin):
                 await llm.prepare(self.history)
             except Exception as error:  # if it matters, the next turn meets it too, and reports it
                 logger.debug("the LLM could not prepare: %s", describe(error))
-
-
-def _label(backend: object) -> str:
-    """What a trace calls a backend that was given as an object."""
-    return f"<{getattr(backend, '__qualname__', type(backend).__qualname__)}>"

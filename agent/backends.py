@@ -1,11 +1,12 @@
 """Keeps backends open for as long as the agent is."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
-from firstword.pipeline.errors import ungrouped
+from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 
 
 class Backends:
@@ -28,7 +29,25 @@ class Backends:
         self._closing.set()
 
     async def _hold(self, backend: AbstractAsyncContextManager[object], *, task_status: TaskStatus[None]) -> None:
-        async with backend:
-            self._opened.append(backend)
-            task_status.started()
-            await self._closing.wait()
+        with blaming(backend):
+            async with backend:
+                self._opened.append(backend)
+                task_status.started()
+                with anyio.CancelScope(shield=True):  # a cancelled reply still uses it while it unwinds
+                    await self._closing.wait()
+
+
+def label(backend: object) -> str:
+    """What to call a backend that was given as an object."""
+    return f"<{getattr(backend, '__qualname__', type(backend).__qualname__)}>"
+
+
+@contextmanager
+def blaming(backend: object) -> Iterator[None]:
+    """Turn whatever a plug-in raises outside a turn into one line that names it."""
+    try:
+        yield
+    except FirstwordError:
+        raise
+    except Exception as error:
+        raise FirstwordError(f"the backend {label(backend)} failed ({describe(error)}); check its set-up") from error

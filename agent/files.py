@@ -68,3 +68,9 @@ def text_pieces(path: str | os.PathLike[str]) -> Iterator[str]:
 
 def read_text(path: str | os.PathLike[str]) -> str:
     return "".join(text_pieces(path))
+
+
+def refuse_to_overwrite(source: Path | None, *outputs: Path | None) -> None:
+    for output in outputs:
+        if source and output and output.expanduser().resolve() == source.expanduser().resolve():
+            raise FirstwordError(f"{source} is both read and written; give the output another path")

@@ -9,7 +9,7 @@ import anyio
 import numpy as np
 
 from firstword.pipeline.contracts import Phrase, Samples, Sink, Voice, WordTime
-from firstword.pipeline.errors import describe
+from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.heard import Heard
 from firstword.pipeline.phrases import Phrases
 from firstword.pipeline.style import Style
@@ -31,6 +31,7 @@ class Delivery:
         self._withheld: list[Samples] = []
         self._asked_at: float | None = None
         self._failures = 0
+        self._exhausted = False
         self._watchdog = anyio.CancelScope()
         self._excuses = 0
         self._sink_error: Exception | None = None
@@ -40,6 +41,8 @@ class Delivery:
             try:
                 with anyio.fail_after(self._style.timeout_s) as self._watchdog:
                     await self._voice.speak(self, self)
+                if not self._exhausted:
+                    raise FirstwordError("it stopped before the end of the reply")
                 break
             except Exception as error:  # a plug-in may raise anything
                 if self._sink_error:
@@ -68,6 +71,7 @@ class Delivery:
                 await self._flush()
             phrase = await self._phrases.next()
         if phrase is None:
+            self._exhausted = True
             raise StopAsyncIteration
         now = anyio.current_time()
         if self._asked_at is None:
@@ -88,6 +92,8 @@ class Delivery:
         self.heard.place(words)
 
     async def play(self, samples: Samples) -> None:
+        if not isinstance(samples, np.ndarray) or samples.ndim != 1 or samples.dtype.kind != "f":
+            raise FirstwordError("its audio is not a one-dimensional array of floats; give that, or bytes of PCM")
         if not len(samples):
             return
         now = anyio.current_time()

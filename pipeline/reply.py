@@ -49,6 +49,7 @@ class Reply:
         self._voice, self._sink, self._style, self._pace = voice, sink, style, pace
         self._scope = anyio.CancelScope()
         self._asked_at = 0.0
+        self._delivered = False
         self._first_text_at: float | None = None
 
     def interrupt(self) -> None:
@@ -72,7 +73,9 @@ class Reply:
                     self._hold.attach(self._sink, lambda: self._heard_so_far(delivery))
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._write, source, send, from_llm)
+                    tasks.start_soon(self._hush_on_cancel)
                     await delivery.run()
+                    self._delivered = True
                     tasks.cancel_scope.cancel()  # the LLM is still writing only if the voice gave up
                 await self._sink.drain()
                 if self._hold and not self._hold.committed:  # a guess must not end as a turn, even if it failed
@@ -86,6 +89,14 @@ class Reply:
                     await self._sink.clear()
             self._turn.interrupted = not finished and not failed
             self._record(delivery, finished, "llm_first_token" if from_llm else "input")
+
+    async def _hush_on_cancel(self) -> None:
+        """A cancel from outside silences the reply at once, however long the backends take to unwind."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            if not self._delivered:
+                self._sink.pause()
 
     async def _write(self, source: Source, send: MemoryObjectSendStream[Token], from_llm: bool) -> None:
         """Pass on the text. If its stream breaks, what came before is still spoken."""
@@ -105,7 +116,8 @@ class Reply:
                     raise FirstwordError(f"the LLM sent nothing for {patience:g} s; check it, or raise timeout_s")
             except FirstwordError as error:
                 self._turn.error = describe(error)
-            except Exception as error:  # a plug-in may raise anything
+            except (Exception, anyio.get_cancelled_exc_class()) as error:  # a plug-in may raise anything
+                await anyio.lowlevel.checkpoint_if_cancelled()
                 self._turn.error = f"the {'LLM' if from_llm else 'text'} failed: {describe(error)}"
             await self._send(reasoning.close(), send)
 
@@ -128,7 +140,10 @@ class Reply:
         for start in range(0, len(text), LONGEST_TOKEN):
             await send.send(Token(text[start : start + LONGEST_TOKEN], now))
         if self._on_text:
-            self._on_text(text)
+            try:
+                self._on_text(text)
+            except Exception as error:  # the reply is still spoken
+                self._turn.error, self._on_text = f"showing the text failed: {describe(error)}", None
 
     def _heard_so_far(self, delivery: Delivery) -> str:
         written = "".join(text for _, text in self._turn.tokens)

@@ -7,6 +7,7 @@ import anyio
 
 from firstword.pipeline.audio.pcm import PcmDecoder
 from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech, Word, WordTime
+from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.streams import closing
 from firstword.pipeline.trace import stage
 
@@ -37,6 +38,8 @@ class FunctionVoice:
                 usual = len(phrase.text) / CHARACTERS_A_SECOND
                 speech.place(list(_shared(phrase.words, began, max(speech.duration, began + usual))))
                 raise
+            if speech.duration == began:
+                raise FirstwordError("it gave no audio for a phrase")
             speech.place(list(_shared(phrase.words, began, speech.duration)))
 
     async def _say(self, text: str, speech: Speech) -> None:

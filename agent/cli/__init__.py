@@ -3,13 +3,14 @@
 import logging
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from firstword.agent.cli import doctor, profile, speak, talk
 from firstword.agent.cli.terminal import complain, tolerate_any_text
-from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.errors import FirstwordError, describe
 
 app = typer.Typer(
     help="A voice assistant that speaks from its first words, and shows where the wait went.",
@@ -39,12 +40,15 @@ def _options(
 
 def main() -> None:
     tolerate_any_text()
+    sys.stdin = sys.stdin or Path(os.devnull).open()  # noqa: SIM115
     logging.getLogger("firstword").addHandler(logging.StreamHandler())
     try:
         app(prog_name="firstword")
     except FirstwordError as error:
         complain(str(error))
         sys.exit(1)
-    except BrokenPipeError:  # the reader of our output has gone, as after `| head`
+    except (OSError, RuntimeError) as error:  # our own output is full or closed, or a ~user has no home
+        if not isinstance(error, BrokenPipeError):  # its reader has gone, as after `| head`
+            complain(describe(error))
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -3,12 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from firstword.agent.cli.terminal import only_json
 from firstword.pipeline.errors import FirstwordError
 
 LLM_HELP = "local:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, ollama:MODEL, a base URL, module:attribute, or paced."
@@ -61,7 +63,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        command(Flags(**{name: values.pop(name) for name in shared}), **values)
+        flags = Flags(**{name: values.pop(name) for name in shared})
+        with only_json() if flags.json else nullcontext():
+            command(flags, **values)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -14,9 +14,6 @@ from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, show_json
 from firstword.agent.settings import load_settings
 from firstword.pipeline.errors import FirstwordError
-
-if TYPE_CHECKING:
-    from firstword.agent.profile.options import Options
 
 COMPARE_HELP = "A variant to compare, such as llm=paced, voice=piper:NAME or config=FILE. Repeatable."
 
@@ -38,6 +35,8 @@ def profile(
 ) -> None:
     """Time many turns, and say which wait to cut first."""
     from firstword.agent.profile.options import Options
+    from firstword.agent.profile.plan import plan
+    from firstword.agent.profile.session import Session
     from firstword.agent.profile.terminal import show
 
     options = Options(
@@ -54,43 +53,39 @@ def profile(
         csv=csv,
         perfetto=perfetto,
     )
-    signals = Signals()
-    with redirect_stdout(sys.stderr):  # a plug-in may print
-        findings, problems = _gather(options, signals)
-    if findings:
-        (show_json if flags.json else show)(findings)
-        problems += _shortfalls(findings)
-        if report and report.expanduser().exists():
-            print(f"The report is in {report}", file=sys.stderr)
-    for problem in problems:
-        complain(problem)
-    signals.exit_if_received()
-    if problems:
-        raise typer.Exit(1)
-
-
-def _gather(options: "Options", signals: Signals) -> tuple[dict[str, Any] | None, list[str]]:
-    """The findings, and what cut the run short, if anything did. Turns that are done are never thrown away."""
-    from firstword.agent.profile.plan import plan
-    from firstword.agent.profile.session import Session
-
+    signals, problems, files = Signals(), list[str](), ExitStack()
     settings = load_settings(**options.given)
     options.check(settings)
     planned = None if options.saved else plan(options)
-    findings = None
-    problems: list[str] = []
-    with _noting(problems), ExitStack() as files:
+
+    def conclude() -> None:
+        """Turns that are done are never thrown away."""
+        done = sum(summary.turns for summary in session.results.summaries.values())
+        if signals.received:
+            problems.append(f"stopped early, after {done:,} whole turn(s)")
+        findings = None
+        with _noting(problems), files:
+            findings = session.finish() if done else None
+        if findings:
+            (show_json if flags.json else show)(findings)
+            problems.extend(_shortfalls(findings))
+            if report and report.expanduser().exists():
+                print(f"The report is in {report}", file=sys.stderr)
+        for problem in problems:
+            complain(problem)
+
+    with files:
         session = Session(options, settings, files)
         if options.saved:
             session.read(options.saved)
         elif planned:
+            signals.on_overdue = conclude
             with _noting(problems):
                 signals.run(lambda: session.run(planned))
-        done = sum(summary.turns for summary in session.results.summaries.values())
-        if signals.received:
-            problems.append(f"stopped early, after {done:,} whole turn(s)")
-        findings = session.finish() if done else None
-    return findings, problems
+        conclude()
+    signals.exit_if_received()
+    if problems:
+        raise typer.Exit(1)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from firstword.agent import Agent
 from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, headline, show_json, show_text, show_waterfall
-from firstword.agent.files import BLOCK, TextDecoder, text_pieces
+from firstword.agent.files import BLOCK, TextDecoder, refuse_to_overwrite, text_pieces
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace import Turn
 
@@ -61,11 +61,16 @@ def say(
         source = _streamed(next(pieces), pieces)  # a file that cannot be read fails before the voice loads
     else:
         source = " ".join(text or ())
-    _converse(flags, lambda agent, _: agent.say(source), with_llm=False)
+    _converse(flags, lambda agent, _: agent.say(source), with_llm=False, reads=file)
 
 
 def _converse(
-    flags: Flags, talk: Callable[[Agent, Signals], Awaitable[object]], *, with_llm: bool = True, waterfall: bool = True
+    flags: Flags,
+    talk: Callable[[Agent, Signals], Awaitable[object]],
+    *,
+    with_llm: bool = True,
+    waterfall: bool = True,
+    reads: Path | None = None,
 ) -> None:
     failed = False
     echo = with_llm and not flags.json
@@ -86,6 +91,7 @@ def _converse(
     if not with_llm:
         settings["llm"] = False
     agent = Agent(on_text=show_text if echo else None, on_turn=report, **settings)
+    refuse_to_overwrite(reads, agent.settings.out, agent.settings.trace)
     signals = Signals()
 
     async def run() -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio
 import typer
@@ -16,6 +16,7 @@ from firstword.agent import Agent
 from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, show_json
+from firstword.agent.files import refuse_to_overwrite
 from firstword.agent.hearing import Microphone, PushToTalk, SoundFile
 from firstword.agent.hearing.transcribers import choose_transcriber
 from firstword.pipeline.errors import FirstwordError, ungrouped
@@ -56,9 +57,10 @@ def talk(
             failed = True
             complain(turn.error)
 
-    own = {"microphone": microphone, "half_duplex": half_duplex or None, "speculate": speculate}
+    own: dict[str, Any] = {"microphone": microphone, "half_duplex": half_duplex or None, "speculate": speculate}
     agent = Agent(transcriber=transcriber, on_turn=report, **(flags.settings() | own))
     choose_transcriber(agent.settings.transcriber)  # a wrong name fails before the models load
+    refuse_to_overwrite(recording, agent.settings.out, agent.settings.trace)
     source = SoundFile(recording) if recording else Microphone(agent.settings.microphone)
 
     async def run() -> None:

@@ -4,11 +4,16 @@ import io
 import json
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TextIO
 
 from firstword.pipeline.trace import Turn
 
 BAR_WIDTH = 40
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+_kept_for_json: list[TextIO] = []
 
 
 def tolerate_any_text() -> None:
@@ -26,8 +31,19 @@ def show_text(text: str) -> None:
     print(plain(text), end="", flush=True)
 
 
+@contextmanager
+def only_json() -> Iterator[None]:
+    """Keep standard output for `show_json`. Whatever a plug-in prints goes to standard error."""
+    _kept_for_json.append(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _kept_for_json.pop()
+
+
 def show_json(value: object) -> None:
-    print(json.dumps(value), flush=True)
+    print(json.dumps(value), file=_kept_for_json[-1], flush=True)
 
 
 def complain(message: str) -> None:

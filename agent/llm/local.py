@@ -47,7 +47,7 @@ class LocalLLM:
             steps = self._writer.chance_of_ending(decoder, messages)
             while (chance := await workers.run_spare_step(partial(next, steps))) is None:
                 pass
-            return chance
+            return float(chance)
 
     async def __call__(self, messages: list[Message], /) -> AsyncIterator[str]:
         with self._writer.decoder() as decoder:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import anyio
 
 from firstword.agent.llm.chunks import BrokenReply, ChunkReader
+from firstword.agent.llm.messages import alternating
 from firstword.agent.llm.services import Service
 from firstword.pipeline.contracts import Message, ToolCall
 from firstword.pipeline.errors import FirstwordError
@@ -136,6 +137,9 @@ class RemoteLLM:
             try:
                 response = await self._connection.post("/chat/completions", body, stream=True)
             except Refused as error:
+                if "alternat" in error.detail and (merged := alternating(messages)) != messages:
+                    messages = merged
+                    continue
                 if error.status != 400 or (accepted := _without_objection(options, error.detail)) == options:
                     raise
                 self._options = accepted

@@ -12,7 +12,7 @@ from firstword.agent.llm.convert import MODEL_FILE, SETTINGS_FILE, TOKENIZER_FIL
 from firstword.agent.llm.decoder import Decoder
 from firstword.agent.llm.prompts import Prompts
 from firstword.pipeline.contracts import Message
-from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.inference.cache import damaged
 from firstword.pipeline.inference.sessions import open_session
 
 LOOP_TOKENS = 12  # no run this long is written twice; shorter ones recur in large numbers and in lists
@@ -25,9 +25,7 @@ class Writer:
         try:
             self._prompts = Prompts(folder / TOKENIZER_FILE, **json.loads((folder / SETTINGS_FILE).read_bytes()))
         except (OSError, ValueError) as error:
-            raise FirstwordError(
-                f"cannot load the model in {folder} ({describe(error)}); delete that folder to have it built again"
-            ) from error
+            raise damaged(folder, error) from error
         self._session = open_session(folder / MODEL_FILE)
         context: int = self._session.get_inputs()[-1].shape[2]
         self._max_tokens = min(max_tokens, context // 2)

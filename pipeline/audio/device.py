@@ -57,6 +57,7 @@ class DeviceSink:
         self._stream.close()
 
     def begin(self, sample_rate: int) -> None:
+        self._playout = Playout(self._rate)  # so that a failure to reopen does not report the last reply again
         if self._dead():
             self._stream.close()
             self._open()
@@ -69,14 +70,16 @@ class DeviceSink:
             await self._wait(excess)
 
     async def drain(self) -> None:
-        self._playout.write(self._resampler.process(np.zeros(0, np.float32), last=True), anyio.current_time())
+        # If the sound has already faded out, the few milliseconds in the resampler would turn the quiet into a stall.
+        if self._playout.queued or not self._playout.silent_at:
+            self._playout.write(self._resampler.process(np.zeros(0, np.float32), last=True), anyio.current_time())
         self._playout.ended = True
         while self._playout.queued:
             await self._wait(self._playout.queued / self._rate)
         await self._until_silent()
 
     def pause(self) -> None:
-        self._playout.paused = True
+        self._playout.pause(anyio.current_time())
 
     def resume(self) -> None:
         self._playout.paused = False

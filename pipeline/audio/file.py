@@ -33,6 +33,8 @@ class FileSink(SimulatedSink):
         """Raise if the file cannot be written, and leave it as it is."""
         if self.path.suffix.lower() in (".mp3", ".ogg", ".opus", ".flac", ".m4a", ".aac"):
             raise FirstwordError(f"cannot write {self.path}: the output is WAV; end its name in .wav")
+        if str(self.path) == "-":
+            raise FirstwordError("a WAV cannot be written to standard output; give --out a file's path")
         try:
             existed = os.path.lexists(self.path)
             self.path.open("ab").close()

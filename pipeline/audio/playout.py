@@ -23,6 +23,7 @@ class Playout:
         self._chunks: deque[tuple[Samples, float]] = deque()
         self._detector = OnsetDetector(sample_rate)
         self._written = 0
+        self._cut_stalls = 0.0  # those that a pause ended
         self._fade = round(FADE_S * sample_rate)
 
         self.silent_at = 0.0
@@ -53,6 +54,12 @@ class Playout:
             self._chunks.append((samples, now))
             self._written += len(samples)
 
+    def pause(self, now: float) -> None:
+        dry_since = self._dry_since
+        if self._onset and dry_since is not None and not self.paused and not self.ended:
+            self._cut_stalls += max(0.0, now - dry_since)
+        self.paused = True
+
     def read(self, count: int, at: float) -> Samples:
         """Up to `count` samples, the first of which sounds at `at`. The caller plays silence for the rest."""
         playable = self.playable
@@ -78,7 +85,7 @@ class Playout:
 
     def position(self, now: float) -> Position:
         played = self._read / self.sample_rate - max(0.0, self.silent_at - now)
-        return Position(max(0.0, played), self.queued / self.sample_rate, self._stalled, self._onset)
+        return Position(max(0.0, played), self.queued / self.sample_rate, self._stalled + self._cut_stalls, self._onset)
 
     def _note_start(self, count: int, at: float) -> None:
         if not self._flowing:

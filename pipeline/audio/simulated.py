@@ -46,7 +46,7 @@ class SimulatedSink:
 
     def pause(self) -> None:
         self._catch_up()
-        self._playout.paused = True
+        self._playout.pause(self._now())
         self._play(self._playout.playable + 1)
 
     def resume(self) -> None:

@@ -90,6 +90,12 @@ def built(folder: Path, build: Callable[[Path], None]) -> Path:
     return folder
 
 
+def damaged(folder: Path, error: Exception) -> FirstwordError:
+    return FirstwordError(
+        f"cannot load the model in {folder} ({describe(error)}); delete that folder to have it built again"
+    )
+
+
 def _flush_to_disk(folder: Path) -> None:
     for path in folder.rglob("*"):
         if path.is_file():

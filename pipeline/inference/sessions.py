@@ -9,7 +9,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
-from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.inference.cache import damaged
 
 __all__ = ["Session", "onnxruntime", "open_session", "simplify", "thread_count"]
 
@@ -34,9 +34,7 @@ def open_session(path: Path) -> Session:
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # the runtime's exceptions share no narrower base
-        raise FirstwordError(
-            f"cannot load the model {path} ({describe(error)}); delete {path.parent} to have it built again"
-        ) from error
+        raise damaged(path.parent, error) from error
 
 
 def simplify(path: Path) -> None:

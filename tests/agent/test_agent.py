@@ -6,6 +6,7 @@ import pytest
 
 from firstword.agent import Agent, FirstwordError
 from tests.fakes import Recorder, ToneVoice, on_virtual_clock, scripted
+from tests.llm_server import LLMServer, Refusal
 
 
 class SlowToLoad(ToneVoice):
@@ -112,3 +113,46 @@ def test_importing_the_agent_loads_no_heavy_library():
     code = "import sys; from firstword.agent import Agent; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, check=True).stdout
     assert not heavy & set(loaded.split())
+
+
+@on_virtual_clock
+async def test_a_plug_in_that_cannot_load_is_named_whether_or_not_the_agent_warms():
+    class Broken(SlowToLoad):
+        async def __aenter__(self):
+            raise KeyError("weights")
+
+    with pytest.raises(FirstwordError, match=r"Broken> failed \(KeyError"):
+        async with Agent(False, Broken(), sink=Recorder()):
+            pass
+    async with Agent(scripted("Hi."), Broken(), sink=Recorder(), warm=False, system="") as agent:
+        turn = await agent.reply("Hi")
+    assert "Broken> failed" in turn.error
+    assert (turn.cold, agent.history) == (True, [])
+
+
+@pytest.mark.anyio
+async def test_a_server_that_refuses_two_prompts_in_a_row_gets_them_joined():
+    with LLMServer(Refusal(500, "Conversation roles must alternate"), "Fine.") as server:
+        async with Agent(server.url, ToneVoice(), sink=Recorder(real_time=False), system="") as agent:
+            agent._history.add([{"role": "user", "content": "One"}])
+            assert (await agent.reply("Two")).heard == "Fine."
+    assert server.chats[-1].body["messages"] == [{"role": "user", "content": "One\nTwo"}]
+
+
+@on_virtual_clock
+async def test_a_cancel_closes_the_backends_only_after_the_reply_has_ended():
+    voice, closed_by_then = SlowToLoad(), []
+
+    async def llm(messages):
+        try:
+            yield "One two three"
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await anyio.sleep(0.1)
+            closed_by_then.append(voice.left)
+
+    with anyio.move_on_after(3):
+        async with Agent(llm, voice, sink=Recorder()) as agent:
+            await agent.reply("Hi")
+    assert (closed_by_then, voice.left) == ([0], 1)

@@ -377,3 +377,48 @@ async def test_an_opening_exclamation_does_not_wait_for_the_next_word(text):
     turn = await answer(scripted(text), voice)
     assert turn.ttfaw_ms == pytest.approx(220)
     assert (turn.heard, len(voice.said.split())) == (text, 4)
+
+
+@on_virtual_clock
+async def test_a_stall_that_an_interruption_ends_is_counted():
+    async with Agent(scripted("One two. Three", 9), ToneVoice("sentences"), sink=Recorder()) as agent:
+        turn = await interrupted_at(agent, 0.26 + 2 * WORD_S + 1.5)
+    assert turn.stall_ms == pytest.approx(1500, abs=1)
+
+
+@on_virtual_clock
+async def test_a_cancel_silences_the_reply_before_a_slow_backend_has_unwound():
+    async def llm(messages):
+        try:
+            yield TEXT
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await anyio.sleep(0.9)
+
+    async with Agent(llm, ToneVoice(), sink=Recorder()) as agent:
+        with anyio.move_on_after(2.1 * WORD_S):
+            await agent.reply("Hi")
+        assert agent.history[-1]["content"] == "The museum"
+
+
+@on_virtual_clock
+async def test_a_voice_that_stops_early_is_reported_and_the_rest_is_not_heard():
+    class Quitter(ToneVoice):
+        async def speak(self, phrases, speech):
+            async def first():
+                yield await anext(phrases)
+
+            if not self.phrases:
+                await super().speak(first(), speech)
+
+    turn = await answer(scripted(TEXT), Quitter("sentences"))
+    assert "stopped before the end" in turn.error
+    assert turn.heard == "The museum opens at nine in the morning."
+
+
+@on_virtual_clock
+async def test_a_fault_in_showing_the_text_is_not_blamed_on_the_llm():
+    turn = await answer(scripted(TEXT), on_text={}.__getitem__)
+    assert turn.error.startswith("showing the text failed: KeyError")
+    assert turn.heard == TEXT

@@ -42,3 +42,17 @@ async def test_an_interruption_during_synthesis_keeps_about_the_words_played():
         with anyio.move_on_after(1.0):
             await agent.say("Walk down past that tall pine over here.")
     assert turns[0].heard == "Walk down past"
+
+
+@pytest.mark.parametrize(
+    ("audio", "cause"), [(b"", "no audio"), (np.ones(99, np.int16), "floats"), (np.ones((1, 99), "f"), "floats")]
+)
+@on_virtual_clock
+async def test_a_sentence_with_no_usable_audio_is_reported_and_not_heard(audio, cause):
+    async def synthesize(text):
+        yield audio if text == "Two." else tone(0.2)
+
+    async with Agent(False, FunctionVoice(synthesize, RATE), sink=Recorder()) as agent:
+        turn = await agent.say("One. Two. Three.")
+    assert cause in turn.error
+    assert turn.heard == "One. Three."

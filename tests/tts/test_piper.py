@@ -163,3 +163,17 @@ async def test_a_broken_voice_on_disk_is_explained_and_not_cached(tmp_path, monk
     with pytest.raises(FirstwordError, match=cause):
         await choose_voice(f"piper:{tmp_path / 'v.onnx'}").__aenter__()
     assert not [path for path in tmp_path.glob("cache/*/*") if path.is_dir()]
+
+
+async def test_a_long_look_ahead_is_cut_before_it_is_encoded(voice, monkeypatch):
+    encode, sizes = voice._model.encode, []
+    monkeypatch.setattr(voice._model, "encode", lambda words: sizes.append(len("".join(words))) or encode(words))
+    await speak(voice, [phrase("We", final=False, ahead="好" * 40)])
+    assert sizes[0] < 50
+
+
+async def test_a_damaged_cache_entry_says_what_to_delete(tmp_path, monkeypatch):
+    monkeypatch.setenv("FIRSTWORD_CACHE", str(tmp_path))
+    files.cache_entry(PiperVoice().name).mkdir(parents=True)
+    with pytest.raises(FirstwordError, match="delete that folder"):
+        await PiperVoice().__aenter__()

@@ -11,6 +11,7 @@ from anyio import to_thread
 
 from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech, Word, WordTime
 from firstword.pipeline.inference import workers
+from firstword.pipeline.inference.cache import damaged
 from firstword.pipeline.trace import stage
 from firstword.tts.level import amplified, trimmed
 from firstword.tts.phonemes import phonemize
@@ -22,6 +23,7 @@ SMALLEST_WINDOW = 6  # frames, of about 12 ms each
 LARGEST_WINDOW = 128  # keeps every step short enough to interrupt
 HEADROOM = 4  # a window plays for this many times as long as the next one takes
 MOST_PHONEMES = 600  # the encoder's memory grows with the square of this; only spelled-out text reaches it
+PHONEMES_AHEAD = 40
 
 
 class PiperVoice:
@@ -59,7 +61,10 @@ class PiperVoice:
 
     def _load(self) -> Model:
         folder = files.prepared(self.name)
-        model = Model(folder, json.loads((folder / "voice.json").read_text()), noise=self._noise)
+        try:
+            model = Model(folder, json.loads((folder / "voice.json").read_text()), noise=self._noise)
+        except (OSError, ValueError, KeyError) as error:
+            raise damaged(folder, error) from error
         latents = model.encode(phonemize(["1", "2", "3"], model.language)).latents  # first runs are slow
         for _ in range(2):
             began = time.perf_counter()
@@ -80,6 +85,8 @@ class PiperVoice:
         async with workers.cores().claim(speech.deadline):
             with stage("phonemize"):
                 sounds = await to_thread.run_sync(phonemize, sentence.texts(phrase), self.language)
+            played = len(sentence.words) + len(phrase.words)
+            sounds[played:] = ["".join(sounds[played:])[:PHONEMES_AHEAD]] if phrase.ahead else []
             if fits := len(phrase.words) == 1 or sum(map(len, sounds)) <= MOST_PHONEMES:
                 with stage("acoustic"):
                     spans = sentence.join(phrase, await to_thread.run_sync(self._model.encode, sounds))

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.llm_server import LLMServer
+from tests.llm_server import LLMServer, ending, words
 from tests.system import CARD_RATE, COMMAND, firstword, running, sound_card, until
 
 LONG = "The museum opens at nine in the morning and stays open until late in the evening. " * 4
@@ -80,7 +80,8 @@ def test_a_signal_during_speech_releases_the_device_and_exits(card, command, num
         until(lambda: len(sounding(card)))
         process.send_signal(number)
         assert process.wait(30) == 128 + number
-        assert json.loads(process.stdout.read())["interrupted"]
+        turn = json.loads(process.stdout.read())
+        assert (turn["error"], turn["interrupted"]) == (None, True)
         assert process.stderr.read() == ""
     streams = ["pactl", "list", "short", "sink-inputs"]
     until(lambda: not subprocess.run(streams, env=card.env, capture_output=True).stdout)
@@ -99,3 +100,16 @@ def test_doctor_finds_the_device_and_a_wrong_name_is_an_error(card):
     done = firstword("say", "Hi", "--speaker", "nonesuch", env=card.env)
     assert done.returncode == 1
     assert "cannot open the speaker 'nonesuch'" in done.stderr
+
+
+def test_quiet_after_the_last_word_is_no_stall_and_a_lost_device_gives_no_stale_timing(card, tmp_path):
+    (tmp_path / "mine.py").write_text(BACKENDS)
+    with LLMServer([*words("La."), 3.0, *ending()]) as server:
+        command = [*COMMAND, "chat", "--llm", server.url, "--voice", "mine:voice", "--json"]
+        with running(command, env=card.env, cwd=tmp_path, **PIPES) as chat:
+            print("One", file=chat.stdin, flush=True)
+            assert json.loads(chat.stdout.readline())["stall_ms"] < 500
+            card.server.kill()
+            *_, last = map(json.loads, chat.communicate("Two\nThree\n")[0].splitlines())
+    assert last["error"]
+    assert (last["ttfaw_ms"], last["waits"], last["stall_ms"]) == (None, {}, 0)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -140,3 +141,39 @@ def test_doctor_names_each_fix(tmp_path):
     assert "libportaudio2" in checks["speaker"]["detail"]
     assert done.returncode == 1
     assert not (tmp_path / "empty").exists()
+
+
+def test_what_a_plug_in_prints_stays_out_of_the_json():
+    Path("noisy.py").write_text("print('loading')\nasync def llm(messages):\n    print('asked')\n    yield 'Hi.'\n")
+    done = firstword("ask", "Hi", "--llm", "noisy:llm", *HUM, "--out", "a.wav", "--json")
+    assert [turn["heard"] for turn in turns(done)] == ["Hi."]
+    assert done.stderr.split() == ["loading", "asked"]
+
+
+def test_say_does_not_overwrite_the_file_that_it_reads():
+    Path("a.txt").write_text("Mine.")
+    assert "both read and written" in firstword("say", "--file", "a.txt", "--out", "./a.txt").stderr
+    assert Path("a.txt").read_text() == "Mine."
+
+
+BLOCKS_ON_ITS_SECOND_TURN = """
+import pathlib, time
+asked = []
+async def llm(messages):
+    if asked:
+        pathlib.Path("stuck").touch()
+        time.sleep(600)
+    asked.append(True)
+    yield "Hi."
+"""
+
+
+def test_a_plug_in_that_blocks_cannot_outlast_a_signal_or_cost_the_turns_done():
+    Path("blocking.py").write_text(BLOCKS_ON_ITS_SECOND_TURN)
+    command = [*COMMAND, "profile", "--llm", "blocking:llm", *HUM, "--report", "r.html", "--json"]
+    with running(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        until(Path("stuck").exists)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 143
+        assert json.load(process.stdout)["turns"] == 1
+    assert Path("r.html").exists()
