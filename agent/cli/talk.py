@@ -16,6 +16,7 @@ from firstword.agent import Agent
 from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, show_json
+from firstword.agent.files import refuse_to_overwrite
 from firstword.agent.hearing import Microphone, PushToTalk, SoundFile
 from firstword.agent.hearing.transcribers import choose_transcriber
 from firstword.pipeline.errors import FirstwordError, ungrouped
@@ -60,6 +61,7 @@ def talk(
     own: dict[str, Any] = {"microphone": microphone, "half_duplex": half_duplex or None, "speculate": speculate}
     agent = Agent(transcriber=transcriber, on_turn=report, **(flags.settings() | own))
     choose_transcriber(agent.settings.transcriber)  # a wrong name fails before the models load
+    refuse_to_overwrite(recording, agent.settings.out, agent.settings.trace)
     source = SoundFile(recording) if recording else Microphone(agent.settings.microphone)
 
     async def run() -> None:
