@@ -130,10 +130,17 @@ async def part_barge_in(folder):
             delays.append(max(0, silent - spoke) * 1000)
             clips.append((turn, soxr.resample(room.played(began - 0.1, silent + 0.05), CARD_RATE, SAMPLE_RATE)))
     async with Whisper() as whisper:
-        misses = [abs(len(words(await whisper(clip))) - len(words(turn["heard"]))) for turn, clip in clips]
+        transcripts = [await whisper(clip) for _, clip in clips]
+    misses = [
+        abs(len(words(transcript)) - len(words(turn["heard"])))
+        for (turn, _), transcript in zip(clips, transcripts, strict=True)
+    ]
     print(f"{sum(turn['interrupted'] for turn, _ in clips)} of {len(clips)} interrupted")
     print(f"silent after {spread(delays)} (target: 150 ms at p95)")
     print(f"heard is within one word in {sum(miss <= 1 for miss in misses)}, and off by {max(misses)} at most")
+    for (turn, _), transcript, miss in zip(clips, transcripts, misses, strict=True):
+        if miss > 1:  # Whisper tends to finish a sentence that was cut off, so these need reading
+            print(f"  heard: {turn['heard']} | Whisper: {transcript}")
 
 
 async def part_echo(folder):
