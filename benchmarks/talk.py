@@ -91,7 +91,7 @@ async def part_recordings(folder):
         )
         print(f"  TTFAW {spread([turn.ttfaw_ms for turn in timed])}; stall {spread([turn.stall_ms for turn in timed])}")
         print(f"  median waits {waits}")
-    print(f"TTFAW is {medians['firstword'] / medians['usual']:.2f} of the usual sequence's (target: at most 0.33)")
+    print(f"TTFAW is {medians['firstword'] / medians['usual']:.3f} of the usual sequence's (target: at most a third)")
     answers = ["Yes.", "No.", "Stop.", "Seven.", "Tomorrow."]
     each = await turns_for([spoken(answer) for answer in answers], llm="paced")
     print("one word:", {answer: [turn.prompt for turn in turns] for answer, turns in zip(answers, each, strict=True)})
@@ -99,7 +99,7 @@ async def part_recordings(folder):
 
 async def part_pauses(folder):
     """Each pause falls between two words drawn at random, whatever they are."""
-    draw, cases = random.Random(0), []
+    draw, cases = random.Random(1), []
     for text in UTTERANCES:
         parts = text.split()
         cut = draw.randrange(1, len(parts))

@@ -3,9 +3,10 @@
 import re
 
 # How much silence ends a turn. A pause in mid-thought seldom lasts over 700 ms, and speech takes a moment to notice.
-FINISHED_S, UNSURE_S, UNFINISHED_S = 0.3, 0.76, 1.5
-# By an LLM's chance that the message ends here. Most whole sentences pass the first, and few parts of one the second.
-PATIENCE_ABOVE = ((0.25, FINISHED_S), (0.02, 0.55))
+FINISHED_S, LIKELY_S, UNSURE_S, UNFINISHED_S = 0.3, 0.48, 0.76, 1.5
+# An LLM's chance that the message ends here, which few parts of a sentence pass. A higher one earns no shorter wait,
+# since people often go on after what could have been a whole sentence.
+LIKELY_ENDING = 0.02
 
 
 def _either(table: str) -> str:
@@ -63,4 +64,4 @@ def patience_s(transcript: str) -> float:
 
 
 def patience_given(chance_of_ending: float) -> float:
-    return next((seconds for chance, seconds in PATIENCE_ABOVE if chance_of_ending > chance), UNSURE_S)
+    return LIKELY_S if chance_of_ending > LIKELY_ENDING else UNSURE_S

@@ -6,7 +6,7 @@ import pytest
 
 from firstword.agent import FirstwordError
 from firstword.agent.hearing import PushToTalk, silero
-from firstword.agent.hearing.words import FINISHED_S, UNFINISHED_S, UNSURE_S
+from firstword.agent.hearing.words import FINISHED_S, LIKELY_S, UNFINISHED_S, UNSURE_S
 from firstword.pipeline.contracts import ToolCall
 from tests.agent.hearing.fakes import COUGH, Talk, loudness, transcriber, user
 from tests.fakes import RATE, WORD_S, ToneVoice, on_virtual_clock, scripted
@@ -45,7 +45,7 @@ async def test_an_llm_that_judges_endings_shortens_the_wait_after_a_finished_tho
     llm = scripted("Done.", first_s=0, token_s=0)
     llm.chance_of_ending = chance_of_ending
     [turn] = (await Talk(llm).hear(user("book a table", 0.7, "near home"))).turns
-    assert 0 <= turn.ttfaw_ms - FINISHED_S * 1000 <= CHUNK_MS + 16
+    assert 0 <= turn.ttfaw_ms - LIKELY_S * 1000 <= CHUNK_MS + 16
 
 
 @on_virtual_clock
