@@ -24,7 +24,7 @@ from firstword.agent.recording import recording
 from firstword.agent.settings import load_settings
 from firstword.agent.tools import Toolbox
 from firstword.pipeline.audio import FileSink
-from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, Sink, ToolCall, Voice
+from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, Sink, ToolCall, Voice, Warms
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.reply import Reply, Source
@@ -178,6 +178,9 @@ class Agent(anyio.AsyncContextManagerMixin):
         if isinstance(self._llm, Prepares):
             with blaming(self._llm):
                 await self._llm.prepare(self.history)
+        if isinstance(self._voice, Warms):
+            with blaming(self._voice):
+                await self._voice.warm()
 
     async def _load(self) -> None:
         await self._backends.open(self._llm, self._voice)

@@ -50,6 +50,14 @@ class JudgesEndings(Protocol):
         """The probability that the last message, which has no final punctuation, stops where it does."""
 
 
+@runtime_checkable
+class Warms(Protocol):
+    """A voice that gains from a rehearsal."""
+
+    async def warm(self) -> None:
+        """Called before the first turn, once every backend has loaded and the cores are free."""
+
+
 Boundary: TypeAlias = Literal["word", "clause", "sentence"]
 
 

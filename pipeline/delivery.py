@@ -29,7 +29,6 @@ class Delivery:
         self._voice, self._phrases, self._sink, self._style, self._pace = voice, phrases, sink, style, pace
         self._samples = 0
         self._withheld: list[Samples] = []
-        self._asked_at: float | None = None
         self._failures = 0
         self._exhausted = False
         self._watchdog = anyio.CancelScope()
@@ -58,7 +57,6 @@ class Delivery:
             cause = describe(error)
             self._failures += 1
         self.error = self.error or f"the voice failed: {cause}"
-        self._asked_at = None
         self.heard.lose(self.duration)
         self._phrases.drop_sentence()
 
@@ -73,11 +71,8 @@ class Delivery:
         if phrase is None:
             self._exhausted = True
             raise StopAsyncIteration
-        now = anyio.current_time()
-        if self._asked_at is None:
-            self._asked_at = now
         if self.first_phrase_at is None:
-            self.first_phrase_at = now
+            self.first_phrase_at = anyio.current_time()
         return phrase
 
     @property
@@ -96,12 +91,12 @@ class Delivery:
             raise FirstwordError("its audio is not a one-dimensional array of floats; give that, or bytes of PCM")
         if not len(samples):
             return
-        now = anyio.current_time()
         if self.first_audio_at is None:
-            self.first_audio_at = now
-        if self._asked_at is not None:
-            self._pace.note_voice(now - self._asked_at)
-        self._asked_at, self._failures = None, 0
+            self.first_audio_at = anyio.current_time()
+            # Only the first phrase shows how fast the voice can be: it takes its time over those that can wait.
+            if self.first_phrase_at is not None and not self.error:
+                self._pace.note_voice(self.first_audio_at - self.first_phrase_at)
+        self._failures = 0
         self._samples += len(samples)
         self._withheld.append(samples)
         with self._excused():

@@ -125,7 +125,7 @@ def _clause_ends(words: Sequence[Word]) -> list[int]:
 
 def _shortest_time(words: Sequence[Word]) -> float:
     """How long words last in brisk speech, in seconds. "The" can be as short as "a"."""
-    return sum(0.04 * len(word.text) if len(word.text) > 3 else 0.06 for word in words)
+    return sum(0.06 if len(word.text) <= 3 and word.boundary == "word" else 0.04 * len(word.text) for word in words)
 
 
 def _pieces(word: Word, size: int) -> Iterator[Word]:

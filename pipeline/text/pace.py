@@ -13,7 +13,7 @@ class Pace:
     def __init__(self, *, shared_cores: bool = False) -> None:
         self._shared_cores = shared_cores
         self.voice_s = 0.03
-        """From giving the voice a phrase to its first audio."""
+        """From giving the voice an urgent phrase to its first audio."""
         self._usual_hiccup_s = 0.0
         self._hiccup_s = 0.0
         self._tokens = 0

@@ -38,7 +38,7 @@ class PiperVoice:
     def __init__(self, name: str = "en_US-ljspeech-medium", *, noise: bool = True) -> None:
         self.name = name
         self._noise = noise
-        self._frame_s = 0.0  # what one frame costs to render, as measured
+        self._frame_s = 0.001  # what one frame costs to render: a guess, until it is measured
 
     @property
     def sample_rate(self) -> int:
@@ -62,16 +62,22 @@ class PiperVoice:
     def _load(self) -> Model:
         folder = files.prepared(self.name)
         try:
-            model = Model(folder, json.loads((folder / "voice.json").read_text()), noise=self._noise)
+            return Model(folder, json.loads((folder / "voice.json").read_text()), noise=self._noise)
         except (OSError, ValueError, KeyError) as error:
             raise damaged(folder, error) from error
-        latents = model.encode(phonemize(["1", "2", "3"], model.language)).latents  # first runs are slow
+
+    async def warm(self) -> None:
+        await workers.run_step(self._rehearse, anyio.current_time())
+
+    def _rehearse(self) -> None:
+        """First runs are slow. The second shows the voice's speed, which sizes the first window."""
+        model = self._model
+        latents = model.encode(phonemize(["1", "2", "3"], model.language)).latents
         for _ in range(2):
             began = time.perf_counter()
-            features, _ = model.flow(latents, 0, SMALLEST_WINDOW)
+            features, _ = model.flow(latents, 0, 2 * SMALLEST_WINDOW)
             model.vocode(features)
         self._frame_s = (time.perf_counter() - began) / features.shape[-1]
-        return model
 
     async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
         sentence = Sentence(self._model.hop)
