@@ -99,7 +99,7 @@ async def part_recordings(folder):
 
 async def part_pauses(folder):
     """Each pause falls between two words drawn at random, whatever they are."""
-    draw, cases = random.Random(1), []
+    draw, cases = random.Random(2), []
     for text in UTTERANCES:
         parts = text.split()
         cut = draw.randrange(1, len(parts))

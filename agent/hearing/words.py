@@ -3,7 +3,7 @@
 import re
 
 # How much silence ends a turn. A pause in mid-thought seldom lasts over 700 ms, and speech takes a moment to notice.
-FINISHED_S, LIKELY_S, UNSURE_S, UNFINISHED_S = 0.3, 0.48, 0.76, 1.5
+FINISHED_S, LIKELY_S, UNSURE_S, UNFINISHED_S = 0.3, 0.65, 0.76, 1.5
 # An LLM's chance that the message ends here, which few parts of a sentence pass. A higher one earns no shorter wait,
 # since people often go on after what could have been a whole sentence.
 LIKELY_ENDING = 0.02
