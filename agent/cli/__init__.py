@@ -3,14 +3,19 @@
 import logging
 import os
 import sys
+import threading
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from firstword.agent.cli import doctor, profile, speak, talk
+from firstword.agent.cli.signals import exit_at_once
 from firstword.agent.cli.terminal import complain, tolerate_any_text
 from firstword.pipeline.errors import FirstwordError, describe
+
+LINGER_S = 0.5
 
 app = typer.Typer(
     help="A voice assistant that speaks from its first words, and shows where the wait went.",
@@ -39,6 +44,23 @@ def _options(
 
 
 def main() -> None:
+    try:
+        _run()
+    except SystemExit as ending:
+        if ending.code and _threads_linger():  # a failure must not wait for a download, or for more input
+            exit_at_once(ending.code if isinstance(ending.code, int) else 1)
+        raise
+
+
+def _threads_linger() -> bool:
+    others = [thread for thread in threading.enumerate() if not thread.daemon and thread is not threading.main_thread()]
+    deadline = time.monotonic() + LINGER_S
+    for thread in others:
+        thread.join(max(0.0, deadline - time.monotonic()))
+    return any(thread.is_alive() for thread in others)
+
+
+def _run() -> None:
     tolerate_any_text()
     sys.stdin = sys.stdin or Path(os.devnull).open()  # noqa: SIM115
     logging.getLogger("firstword").addHandler(logging.StreamHandler())

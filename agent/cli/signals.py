@@ -17,6 +17,14 @@ DOUBLE_PRESS_S = 1.0
 NUMBERS = (signal.SIGINT, signal.SIGTERM)
 
 
+def exit_at_once(status: int) -> None:
+    """Python would first wait for every thread, and one may be in a download or a conversion."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
+
+
 class Signals:
     def __init__(self) -> None:
         self.on_ctrl_c: Callable[[], None] | None = None
@@ -41,10 +49,7 @@ class Signals:
 
     def exit_if_received(self) -> None:
         if self.received:
-            with contextlib.suppress(OSError):
-                sys.stdout.flush()
-                sys.stderr.flush()
-            os._exit(128 + self.received)  # a download or a conversion may still be running on its thread
+            exit_at_once(128 + self.received)
 
     async def _run(self, command: Callable[[], Awaitable[None]]) -> None:
         self._loop = asyncio.get_running_loop()

@@ -177,3 +177,11 @@ def test_a_plug_in_that_blocks_cannot_outlast_a_signal_or_cost_the_turns_done():
         assert process.wait(60) == 143
         assert json.load(process.stdout)["turns"] == 1
     assert Path("r.html").exists()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_failure_does_not_wait_for_standard_input_to_close():
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with running([*COMMAND, "say", "-", *HUM, "--out", "/dev/full"], **pipes) as process:
+        print("One is here. Two is here. Three is here. Four", file=process.stdin, flush=True)
+        assert process.wait(60) == 1
