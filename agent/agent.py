@@ -1,38 +1,39 @@
-"""A conversation: one LLM, one voice, one sink, and the history of what was heard."""
+"""A conversation: one LLM, one voice, one sink, and the history of what was heard.
+
+Importing this is quick: numpy, audio and the text tables load when an agent opens, and hearing when it talks.
+"""
+
+from __future__ import annotations
 
 import logging
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from typing import Any, Literal, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import anyio
 from anyio.abc import TaskGroup
 
 from firstword.agent.backends import Backends, blaming, label
 from firstword.agent.exchange import Exchange, require_tool_support
-from firstword.agent.hearing import Frame, Microphone, SoundFile, Status
-from firstword.agent.hearing.conversation import Conversation
-from firstword.agent.hearing.echo import echo_cancelling
-from firstword.agent.hearing.transcribers import Transcriber, choose_transcriber
 from firstword.agent.history import History
 from firstword.agent.llm import choose_llm
 from firstword.agent.llm.local import LocalLLM
-from firstword.agent.output import open_sink
-from firstword.agent.recording import recording
 from firstword.agent.settings import load_settings
 from firstword.agent.tools import Toolbox
-from firstword.pipeline.audio import FileSink
 from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, Sink, ToolCall, Voice, Warms
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 from firstword.pipeline.hold import Hold
-from firstword.pipeline.reply import Reply, Source
-from firstword.pipeline.text import speakable
-from firstword.pipeline.text.pace import Pace
 from firstword.pipeline.trace import Turn, stage
 from firstword.pipeline.trace.marks import Marks
 from firstword.tts import choose_voice
+
+if TYPE_CHECKING:
+    from firstword.agent.hearing import Frame, Status
+    from firstword.agent.hearing.transcribers import Transcriber
+    from firstword.pipeline.reply import Reply, Source
 
 logger = logging.getLogger("firstword")
 
@@ -77,7 +78,6 @@ class Agent(anyio.AsyncContextManagerMixin):
         self._on_text = on_text
         self._on_turn = on_turn
         self._history = History(chosen.system, chosen.history_tokens)
-        self._pace = Pace(shared_cores=isinstance(llm, LocalLLM))
         self._tasks: TaskGroup | None = None
         self._reply: Reply | None = None
 
@@ -101,6 +101,12 @@ class Agent(anyio.AsyncContextManagerMixin):
         It returns when the source has ended and been answered. Turns go to `on_turn`, and `on_status` is called
         about thirty times a second.
         """
+        from firstword.agent.hearing import Microphone, SoundFile
+        from firstword.agent.hearing.conversation import Conversation
+        from firstword.agent.hearing.echo import echo_cancelling
+        from firstword.agent.hearing.transcribers import choose_transcriber
+        from firstword.pipeline.audio import FileSink
+
         self._require_llm()
         self._require_open()
         if source is None:
@@ -145,10 +151,16 @@ class Agent(anyio.AsyncContextManagerMixin):
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        from firstword.agent.recording import recording
+        from firstword.pipeline.reply import Reply
+        from firstword.pipeline.text.pace import Pace
+
         async with AsyncExitStack() as stack:
             stack.enter_context(ungrouped())
             self._record = stack.enter_context(recording(self.settings, **self._objects))
             self._sink = await self._open_sink(stack)
+            pace = Pace(shared_cores=isinstance(self._llm, LocalLLM))
+            self._new_reply = partial(Reply, voice=self._voice, sink=self._sink, style=self.settings, pace=pace)
             self._tasks = await stack.enter_async_context(anyio.create_task_group())
             self._backends = Backends(self._tasks)
             self._floor = anyio.Lock(fast_acquire=True)
@@ -166,6 +178,8 @@ class Agent(anyio.AsyncContextManagerMixin):
                 self._tasks = None
 
     async def _open_sink(self, stack: AsyncExitStack) -> Sink:
+        from firstword.agent.output import open_sink
+
         if self._given_sink is None:
             return await stack.enter_async_context(open_sink(self.settings))
         if isinstance(self._given_sink, AbstractAsyncContextManager):
@@ -173,6 +187,8 @@ class Agent(anyio.AsyncContextManagerMixin):
         return self._given_sink
 
     async def _warm(self) -> None:
+        from firstword.pipeline.text import speakable
+
         await self._load()
         speakable("It is 5 p.m., and *warm*.", language=self._voice.language)  # its first use is slow
         if isinstance(self._llm, Prepares):
@@ -232,16 +248,8 @@ class Agent(anyio.AsyncContextManagerMixin):
             marks = hold.marks if hold else Marks(anyio.current_time)
             turn.started = time.time() - marks.ms(anyio.current_time()) / 1000
             self._preparing.cancel()
-            reply = Reply(
-                turn,
-                marks,
-                voice=self._voice,
-                sink=self._sink,
-                style=self.settings,
-                pace=self._pace,
-                on_text=hold.deferring(self._on_text) if hold and self._on_text else self._on_text,
-                hold=hold,
-            )
+            on_text = hold.deferring(self._on_text) if hold and self._on_text else self._on_text
+            reply = self._new_reply(turn, marks, on_text=on_text, hold=hold)
             self._reply = reply
             try:
                 if self._cold:

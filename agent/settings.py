@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from firstword.agent.files import read_text
-from firstword.agent.hearing.transcribers import DEFAULT_TRANSCRIBER
 from firstword.agent.llm import DEFAULT_LLM
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.style import Style
@@ -30,7 +29,7 @@ class Settings(Style):
     speaker: str | int | None = None
     buffer_ms: float | None = None
     out: Path | None = None
-    transcriber: str = DEFAULT_TRANSCRIBER
+    transcriber: str = "whisper"
     microphone: str | int | None = None
     half_duplex: bool = False
     speculate: bool = True

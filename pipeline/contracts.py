@@ -7,13 +7,16 @@ Times are seconds on `anyio.current_time()`.
 
 from collections.abc import AsyncIterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, runtime_checkable
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
-Samples: TypeAlias = NDArray[np.float32]
-"""Mono audio between -1 and 1."""
+    Samples: TypeAlias = NDArray[np.float32]
+    """Mono audio between -1 and 1."""
+else:
+    Samples = Any  # naming the type need not load numpy
 
 Message: TypeAlias = dict[str, Any]
 """A chat message in OpenAI's shape: `{"role": "user", "content": "Hi!"}`."""

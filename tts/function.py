@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 
 import anyio
 
-from firstword.pipeline.audio.pcm import PcmDecoder
 from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech, Word, WordTime
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.streams import closing
@@ -43,6 +42,8 @@ class FunctionVoice:
             speech.place(list(_shared(phrase.words, began, speech.duration)))
 
     async def _say(self, text: str, speech: Speech) -> None:
+        from firstword.pipeline.audio.pcm import PcmDecoder  # choosing a voice need not load numpy
+
         decoder = PcmDecoder()
         async with closing(aiter(self.synthesize(text))) as pieces:
             while True:

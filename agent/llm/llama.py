@@ -99,10 +99,10 @@ class Architecture:
 
 def write_model(checkpoint: Checkpoint, architecture: Architecture, path: Path) -> None:
     with path.with_name(WEIGHTS_FILE).open("wb") as weights:
-        save_model(_Builder(checkpoint, architecture, weights).model(), path)
+        save_model(GraphBuilder(checkpoint, architecture, weights).model(), path)
 
 
-class _Builder:
+class GraphBuilder:
     def __init__(self, checkpoint: Checkpoint, architecture: Architecture, weights: BinaryIO) -> None:
         self._checkpoint = checkpoint
         self._shape = architecture
@@ -170,7 +170,7 @@ class _Builder:
         """The named layers applied to `x`, with their outputs side by side."""
         matrix = np.concatenate([self._matrix(name) for name in names])
         rows, columns = matrix.shape
-        codes, scales = _quantize(matrix)
+        codes, scales = quantize(matrix)
         x = self._op(
             "MatMulNBits",
             [x, self._stored(codes), self._stored(scales)],
@@ -213,7 +213,7 @@ class _Builder:
         return tensor.name
 
 
-def _quantize(matrix: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+def quantize(matrix: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
     """Each block of a row as bytes centred on 128, and its scale."""
     blocks = matrix.reshape(len(matrix), -1, BLOCK)
     codes = np.empty(blocks.shape, np.uint8)

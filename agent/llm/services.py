@@ -45,7 +45,7 @@ def ollama(model: str) -> Service:
     if not model:
         raise FirstwordError("Ollama needs a model; name one that `ollama list` shows, as in ollama:llama3.2")
     host = os.environ.get("OLLAMA_HOST", "").strip() or "127.0.0.1"
-    url = urlsplit(_checked(host if "://" in host else f"http://{host}", "OLLAMA_HOST"))
+    url = urlsplit(checked_url(host if "://" in host else f"http://{host}", "OLLAMA_HOST"))
     if "://" not in host and url.port is None:
         url = url._replace(netloc=f"{url.netloc}:{OLLAMA_PORT}")
     if url.hostname == "0.0.0.0":  # the server reads this variable too, as where to listen
@@ -63,18 +63,20 @@ def ollama(model: str) -> Service:
 
 
 def at_url(url: str, model: str | None) -> Service:
-    return Service("the LLM server", _checked(url, "the LLM's base URL"), model or None, *_key("FIRSTWORD_API_KEY"))
+    return Service(
+        "the LLM server", checked_url(url, "the LLM's base URL"), model or None, *key_from("FIRSTWORD_API_KEY")
+    )
 
 
 NAMED: dict[str, Callable[[str], Service]] = {"openai": openai, "groq": groq, "ollama": ollama}
 
 
 def _hosted(name: str, default_url: str, model: str, default_path: str = "") -> Service:
-    key_variable, key = _key(f"{name.upper()}_API_KEY")
+    key_variable, key = key_from(f"{name.upper()}_API_KEY")
     if not key:
         raise FirstwordError(f"{name} needs a key; set {key_variable}, or use the embedded model with --llm local")
     url_variable = f"{name.upper()}_BASE_URL"
-    url = urlsplit(_checked(os.environ.get(url_variable, "").strip() or default_url, url_variable))
+    url = urlsplit(checked_url(os.environ.get(url_variable, "").strip() or default_url, url_variable))
     return Service(
         name,
         url._replace(path=url.path or default_path).geturl(),
@@ -87,14 +89,14 @@ def _hosted(name: str, default_url: str, model: str, default_path: str = "") -> 
     )
 
 
-def _key(variable: str) -> tuple[str, str]:
+def key_from(variable: str) -> tuple[str, str]:
     key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise FirstwordError(f"{variable} holds characters that no key has; copy the key again")
     return variable, key
 
 
-def _checked(text: str, source: str) -> str:
+def checked_url(text: str, source: str) -> str:
     """A base URL, tidied of the endings that people paste with it."""
     try:
         url = urlsplit(text)

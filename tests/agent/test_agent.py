@@ -109,7 +109,7 @@ async def test_errors_come_out_as_themselves_and_not_in_groups():
 
 
 def test_importing_the_agent_loads_no_heavy_library():
-    heavy = {"openai", "onnxruntime", "onnx", "sounddevice", "huggingface_hub", "pydantic", "rich", "torch"}
+    heavy = {"numpy", "openai", "onnxruntime", "onnx", "sounddevice", "huggingface_hub", "pydantic", "rich", "torch"}
     code = "import sys; from firstword.agent import Agent; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, check=True).stdout
     assert not heavy & set(loaded.split())

@@ -12,8 +12,6 @@ from firstword.agent.hearing.transcribers.whisper import DEFAULT_REPO, Whisper
 from firstword.pipeline import plugins
 from firstword.pipeline.errors import FirstwordError
 
-DEFAULT_TRANSCRIBER = f"whisper:{DEFAULT_REPO}"
-
 _ENTRY_POINTS = "firstword.transcribers"
 _BUILT_IN = ["whisper[:HUB_REPO_OR_FOLDER]", "openai[:MODEL]", "groq[:MODEL]", "deepgram[:MODEL]", "azure"]
 

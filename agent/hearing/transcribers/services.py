@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from firstword.agent.llm import services as llm_services
-from firstword.agent.llm.services import Service, _checked, _key
+from firstword.agent.llm.services import Service, checked_url, key_from
 from firstword.pipeline.errors import FirstwordError
 
 UNNAMED_MODEL = "whisper-1"  # compatible servers take this for whichever model they have loaded
@@ -40,12 +40,12 @@ def azure() -> Service:
 def at_url(spec: str) -> Service:
     """`spec` is a base URL, with `#MODEL` after it if the server needs one named."""
     url, _, model = spec.partition("#")
-    url = _checked(url.rstrip("/").removesuffix("/audio/transcriptions"), "the transcriber's base URL")
+    url = checked_url(url.rstrip("/").removesuffix("/audio/transcriptions"), "the transcriber's base URL")
     return Service(
         "the transcription server",
         url,
         model or UNNAMED_MODEL,
-        *_key("FIRSTWORD_TRANSCRIBER_API_KEY"),
+        *key_from("FIRSTWORD_TRANSCRIBER_API_KEY"),
         if_not_found="check the base URL, which usually ends in /v1, and name the model after it as #MODEL",
     )
 
@@ -64,11 +64,11 @@ def _hosted(name: str, model: str, default_url: str) -> Service:
 
 
 def _required_key(name: str, variable: str) -> str:
-    if not (key := _key(variable)[1]):
+    if not (key := key_from(variable)[1]):
         raise FirstwordError(f"{name} needs a key; set {variable}, or use the embedded transcriber, whisper")
     return key
 
 
 def _address(variable: str) -> str:
     url = os.environ.get(variable, "").strip()
-    return url and _checked(re.sub(r"^ws", "http", url), variable)
+    return url and checked_url(re.sub(r"^ws", "http", url), variable)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper, save_model
 
 from firstword.agent.llm.checkpoint import Checkpoint
-from firstword.agent.llm.llama import BLOCK, CONTRIB, WEIGHTS_FILE, _Builder, _quantize
+from firstword.agent.llm.llama import BLOCK, CONTRIB, WEIGHTS_FILE, GraphBuilder, quantize
 from firstword.pipeline.errors import FirstwordError
 
 HEAD_SIZE = 64  # in every size of Whisper
@@ -37,7 +37,7 @@ def write_graphs(checkpoint: Checkpoint, config: dict[str, Any], encoder: Path, 
         save_model(_DecoderBuilder(checkpoint, config, weights).model(), decoder)
 
 
-class _Layers(_Builder, ABC):
+class _Layers(GraphBuilder, ABC):
     """What the two graphs share. From the LLM's builder it takes only `_op` and `_stored`."""
 
     def __init__(self, checkpoint: Checkpoint, config: dict[str, Any], weights: BinaryIO) -> None:
@@ -201,7 +201,7 @@ class _DecoderBuilder(_Layers):
     def _product(self, x: str, matrix: NDArray[np.float32]) -> str:
         """One scale to a block of weights. On one token at a time, this is as fast and more exact."""
         rows, columns = matrix.shape
-        codes, scales = _quantize(matrix)
+        codes, scales = quantize(matrix)
         inputs = [x, self._stored(codes), self._stored(scales)]
         return self._op(
             "MatMulNBits", inputs, domain=CONTRIB, K=columns, N=rows, bits=8, block_size=BLOCK, accuracy_level=4

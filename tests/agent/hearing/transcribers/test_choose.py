@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from firstword.agent.hearing.transcribers import DEFAULT_TRANSCRIBER, Whisper, choose_transcriber, services
+from firstword.agent.hearing.transcribers import Whisper, choose_transcriber, services
 from firstword.agent.hearing.transcribers.conformance import CHECKS, Utterance
 from firstword.pipeline.errors import FirstwordError
 from tests.agent.hearing.transcribers.conftest import SERVICES
@@ -34,7 +34,7 @@ def plugin(tmp_path, monkeypatch):
     sys.modules.pop("my_ears", None)
 
 
-@pytest.mark.parametrize("spec", [DEFAULT_TRANSCRIBER, "whisper", " whisper:not/fetched-yet "])
+@pytest.mark.parametrize("spec", ["whisper:openai/whisper-base", "whisper", " whisper:not/fetched-yet "])
 def test_whisper(spec):
     assert isinstance(choose_transcriber(spec), Whisper)
 
