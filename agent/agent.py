@@ -16,10 +16,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import anyio
 from anyio.abc import TaskGroup
 
-from firstword.agent.backends import Backends, blaming, label
+from firstword.agent.backends import Backends, blaming, label, llm_for, voice_for
 from firstword.agent.exchange import Exchange, require_tool_support
 from firstword.agent.history import History
-from firstword.agent.llm import choose_llm
 from firstword.agent.llm.local import LocalLLM
 from firstword.agent.settings import load_settings
 from firstword.agent.tools import Toolbox
@@ -28,7 +27,6 @@ from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.trace import Turn, stage
 from firstword.pipeline.trace.marks import Marks
-from firstword.tts import choose_voice
 
 if TYPE_CHECKING:
     from firstword.agent.hearing import Frame, Status
@@ -64,11 +62,9 @@ class Agent(anyio.AsyncContextManagerMixin):
         named = {name: value for name, value in given.items() if isinstance(value, str)}
         self.settings = chosen = load_settings(config, **named, **settings)
         if llm is None or isinstance(llm, str):
-            llm = choose_llm(
-                chosen.llm, model=chosen.model, max_tokens=chosen.max_tokens, temperature=chosen.temperature
-            )
+            llm = llm_for(chosen)
         self._llm = None if llm is False else llm
-        self._voice = choose_voice(chosen.voice) if voice is None or isinstance(voice, str) else voice
+        self._voice = voice_for(chosen) if voice is None or isinstance(voice, str) else voice
         self._transcriber = None if isinstance(transcriber, str) else transcriber
         self._toolbox = Toolbox(tools, chosen.tool_timeout_s)
         if self._llm and self._toolbox.declarations:
@@ -162,7 +158,7 @@ class Agent(anyio.AsyncContextManagerMixin):
             pace = Pace(shared_cores=isinstance(self._llm, LocalLLM))
             self._new_reply = partial(Reply, voice=self._voice, sink=self._sink, style=self.settings, pace=pace)
             self._tasks = await stack.enter_async_context(anyio.create_task_group())
-            self._backends = Backends(self._tasks)
+            self._backends = Backends(self._tasks, self.settings)
             self._floor = anyio.Lock(fast_acquire=True)
             self._preparing = anyio.CancelScope()
             self._cold = not self.settings.warm

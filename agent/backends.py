@@ -6,14 +6,29 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
+from firstword.agent.llm import choose_llm
+from firstword.agent.settings import Settings
+from firstword.pipeline.contracts import LanguageModel, Voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.inference.placement import placed
+from firstword.tts import choose_voice
+
+
+def llm_for(settings: Settings) -> LanguageModel:
+    return choose_llm(
+        settings.llm, model=settings.model, max_tokens=settings.max_tokens, temperature=settings.temperature
+    )
+
+
+def voice_for(settings: Settings) -> Voice:
+    return choose_voice(settings.voice, speed=settings.speed)
 
 
 class Backends:
     """Each lives in a task of its own, so that it may have a task group, and so that they load side by side."""
 
-    def __init__(self, tasks: TaskGroup) -> None:
-        self._tasks = tasks
+    def __init__(self, tasks: TaskGroup, settings: Settings) -> None:
+        self._tasks, self._settings = tasks, settings
         self._opened: list[object] = []
         self._closing = anyio.Event()
 
@@ -29,7 +44,7 @@ class Backends:
         self._closing.set()
 
     async def _hold(self, backend: AbstractAsyncContextManager[object], *, task_status: TaskStatus[None]) -> None:
-        with blaming(backend):
+        with blaming(backend), placed(self._settings.device, self._settings.precision):
             async with backend:
                 self._opened.append(backend)
                 task_status.started()

@@ -8,13 +8,14 @@ from typing import Any
 from firstword.agent.files import read_text
 from firstword.agent.llm import DEFAULT_LLM
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.inference.placement import Device, Precision
 from firstword.pipeline.style import Style
 from firstword.tts import DEFAULT_VOICE
 
 CONFIG_VERSION = 1
 SYSTEM = "You are a helpful assistant. Reply with one or two short sentences."
 TABLES = ("pronunciations", "budgets")
-POSITIVE = ("timeout_s", "max_tokens", "buffer_ms", "end_of_turn_ms", "tool_timeout_s")
+POSITIVE = ("timeout_s", "max_tokens", "buffer_ms", "end_of_turn_ms", "tool_timeout_s", "speed", "max_sessions")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,9 @@ class Settings(Style):
     temperature: float | None = None
     history_tokens: int = 1200
     voice: str = DEFAULT_VOICE
+    speed: float = 1.0
+    device: Device = "auto"
+    precision: Precision = "fp32"
     speaker: str | int | None = None
     buffer_ms: float | None = None
     out: Path | None = None
@@ -39,6 +43,10 @@ class Settings(Style):
     trace: Path | None = None
     trace_text: bool = True
     budgets: dict[str, float] = field(default_factory=dict)
+    host: str = "127.0.0.1"
+    port: int = 8000
+    region: str = "local"
+    max_sessions: int | None = None
 
 
 NAMES = [setting.name for setting in fields(Settings)]

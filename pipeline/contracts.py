@@ -61,6 +61,14 @@ class Warms(Protocol):
         """Called before the first turn, once every backend has loaded and the cores are free."""
 
 
+@runtime_checkable
+class ChangesSpeed(Protocol):
+    """A voice whose speaking rate can differ from one reply to the next."""
+
+    def at_speed(self, speed: float, /) -> "Voice":
+        """This entered voice at another rate, sharing its model or its connections. It need not be entered."""
+
+
 Boundary: TypeAlias = Literal["word", "clause", "sentence"]
 
 
@@ -146,6 +154,7 @@ class Voice(Protocol):
         """Say one reply. Ask for each phrase as late as possible: it is cut when it is asked for.
 
         If this raises, the sentence is left out and it is called again for the rest.
+        A server calls it for several listeners at once.
         """
 
 

@@ -21,13 +21,16 @@ class Flags:
     llm: Annotated[list[str] | None, Option(metavar="SPEC", help=LLM_HELP)] = None
     model: Annotated[str | None, Option(metavar="NAME", help="The model to ask a server for.")] = None
     voice: Annotated[list[str] | None, Option(metavar="SPEC", help="piper:NAME_OR_PATH or module:attribute.")] = None
+    speed: Annotated[float | None, Option(metavar="RATE", help="The speaking rate; 1 is the voice's own.")] = None
+    device: Annotated[str | None, Option(metavar="auto|cpu|cuda|coreml", help="Where local models run.")] = None
+    precision: Annotated[str | None, Option(metavar="fp32|fp16|int8", help="A local voice's precision.")] = None
     config: Annotated[str | None, Option(metavar="FILE", help="A TOML file, or the name of a preset.")] = None
     system: Annotated[str | None, Option(metavar="TEXT", help="The system prompt.")] = None
     chunking: Annotated[
         str | None, Option(metavar="early|sentence|whole", help="How much text the voice waits for.")
     ] = None
     speaker: Annotated[str | None, Option(metavar="NAME", help="The output device, by name or number.")] = None
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write a WAV, and open no device.")] = None
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write a WAV or MP3, and open no device.")] = None
     trace: Annotated[Path | None, Option(metavar="FILE", help="Append each turn to a JSON Lines trace.")] = None
     trace_text: Annotated[bool | None, Option(help="Whether the trace holds what was said.")] = None
     budget: Annotated[

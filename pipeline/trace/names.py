@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 VOICE_WAITS = ("diacritics", "phonemize", "acoustic", "vocoder", "tts")
-OCCASIONAL_WAITS = ("load", "connect", "network", "tool", "diacritics")
+OCCASIONAL_WAITS = ("load", "connect", "network", "tool", "diacritics", "cache", "fallback", "queue")
 KNOWN_WAITS = (
     *("load", "endpoint", "transcribe", "input", "connect", "llm_first_token", "tool", "chunk"),
-    *VOICE_WAITS,
+    *("fallback", "queue", "cache", *VOICE_WAITS),
     *("network", "leading_silence", "playback", "other"),
 )
 

@@ -47,6 +47,7 @@ def encode(record: Record, *, text: bool) -> dict[str, Any]:
         "settings": {name: value for name, value in record.settings.items() if text or name != "pronunciations"},
     }
     line |= {key: value for key in ("variant", "round", "last_sample_ms") if (value := getattr(record, key))}
+    line |= {key: True for key in ("cached", "estimated") if getattr(turn, key)}
     if text:
         line |= {"prompt": turn.prompt, "reply": turn.reply, "heard": turn.heard}
     line["tokens"] = [[ms, token if text else ""] for ms, token in turn.tokens]
@@ -66,6 +67,8 @@ def decode(line: dict[str, Any]) -> Record:
             stall_ms=_ms(line.get("stall_ms") or 0),
             first_byte_ms=_optional_ms(line.get("first_byte_ms")),
             cold=bool(line.get("cold")),
+            cached=bool(line.get("cached")),
+            estimated=bool(line.get("estimated")),
             interrupted=bool(line.get("interrupted")),
             error=str(line["error"]) if line.get("error") else None,
             started=datetime.fromisoformat(line["started"]).timestamp(),

@@ -10,7 +10,7 @@ from firstword.pipeline.trace.waits import split
 
 SUMMARY_KEYS = (
     *("prompt", "reply", "heard", "ttfaw_ms", "waits", "stall_ms", "interrupted", "error"),
-    *("cold", "first_byte_ms"),
+    *("cold", "cached", "estimated", "first_byte_ms"),
 )
 
 
@@ -32,6 +32,10 @@ class Turn:
     error: str | None = None
     cold: bool = False
     """Whether the turn had to load a model or open a connection."""
+    cached: bool = False
+    """Whether the first word came from the phrase cache."""
+    estimated: bool = False
+    """Whether the times are estimates, because the listener is across a network and reports nothing."""
     first_byte_ms: float | None = None
     """When the voice gave its first audio, audible or not."""
     started: float = field(default_factory=time.time, repr=False)
@@ -53,6 +57,7 @@ class Turn:
             )
             self.ttfaw_ms = rounded(heard_ms)
             self.waits = {name: rounded(ms) for name, ms in waits.items()}
+            self.cached = "cache" in waits
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints."""

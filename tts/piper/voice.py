@@ -35,7 +35,7 @@ class PiperVoice:
     accepts: Accepts = "open_sentences"
     longest_phrase = 300
 
-    def __init__(self, name: str = "en_US-ljspeech-medium", *, noise: bool = True) -> None:
+    def __init__(self, name: str = "en_US-ljspeech-medium", *, speed: float = 1.0, noise: bool = True) -> None:
         self.name = name
         self._noise = noise
         self._frame_s = 0.001  # what one frame costs to render: a guess, until it is measured

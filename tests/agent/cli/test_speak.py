@@ -12,7 +12,20 @@ import soundfile
 from tests.llm_server import LLMServer, Refusal, dead_url
 from tests.system import COMMAND, firstword, running, until, without_devices
 
-KEYS = ["prompt", "reply", "heard", "ttfaw_ms", "waits", "stall_ms", "interrupted", "error", "cold", "first_byte_ms"]
+KEYS = [
+    "prompt",
+    "reply",
+    "heard",
+    "ttfaw_ms",
+    "waits",
+    "stall_ms",
+    "interrupted",
+    "error",
+    "cold",
+    "cached",
+    "estimated",
+    "first_byte_ms",
+]
 WAITS = ["llm_first_token", "chunk", "phonemize", "acoustic", "vocoder", "leading_silence", "playback", "other"]
 HUM = ["--voice", "own_voice:humming"]  # loads at once, for tests that are not about the voice
 
