@@ -1,4 +1,4 @@
-"""espeak-ng, as a source of phonemes. It is one library for the whole process, so calls take turns."""
+"""espeak-ng, for phonemes and plain speech. It is one library for the whole process, so calls take turns."""
 
 import atexit
 import ctypes
@@ -9,14 +9,40 @@ import tempfile
 import threading
 import unicodedata
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import espeakng_loader
 
 from firstword.pipeline.errors import FirstwordError
 
-NO_AUDIO, DO_NOT_EXIT, UTF8, IPA = 2, 0x8000, 1, 2
+NO_DEVICE, DO_NOT_EXIT, UTF8, IPA, END_PAUSE, BY_CHARACTER, RATE = 2, 0x8000, 1, 2, 0x1000, 1, 1
+LAST_EVENT, WORD_EVENT = 0, 1
+SAMPLE_RATE = 22_050
 LONGEST_DATA_PATH = 120  # it keeps paths in buffers of 160 bytes
 LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
+LANGUAGE_NAME = re.compile(r"[A-Za-z][\w/-]{1,23}(\+\w{1,12})?", re.ASCII)  # it reads 40 bytes, as a path
+CONTROLS = re.compile(r"[\x00-\x1f\ud800-\udfff]")  # it obeys commands that start with \x01
+
+
+class _Event(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_int) for name in ("kind", "id", "character", "length", "milliseconds", "sample")),
+        *((name, ctypes.c_void_p) for name in ("user_data", "detail")),
+    )
+
+
+class _Wanted(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("language", ctypes.c_char_p), ("rest", ctypes.c_char * 32))
+
+
+_Listener = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(_Event))
+
+
+class Utterance(NamedTuple):
+    pcm: bytearray
+    starts: list[tuple[int, float]]
+    """For each word that espeak-ng reports: its offset in the text, and the second at which it sounds."""
+
 
 _lock = threading.Lock()
 _language = ""
@@ -31,25 +57,60 @@ def _library() -> ctypes.CDLL:
         nearby = tempfile.mkdtemp(prefix="espeak")
         atexit.register(shutil.rmtree, nearby, ignore_errors=True)
         data = shutil.copytree(data, Path(nearby, data.name))
-    if library.espeak_Initialize(NO_AUDIO, 0, bytes(data), DO_NOT_EXIT) <= 0:
+    if library.espeak_Initialize(NO_DEVICE, 0, bytes(data), DO_NOT_EXIT) <= 0:
         raise FirstwordError(f"espeak-ng cannot read its data in {data}; reinstall espeakng-loader")
+    return library
+
+
+def _set_to(language: str) -> ctypes.CDLL:
+    """The library, set to a language. Hold the lock."""
+    global _language
+    library = _library()
+    if language != _language:
+        _language, name = "", language.encode(errors="ignore")
+        if not LANGUAGE_NAME.fullmatch(language) or (
+            library.espeak_SetVoiceByName(name)
+            and library.espeak_SetVoiceByProperties(ctypes.byref(_Wanted(None, name)))
+        ):
+            raise FirstwordError(f"espeak-ng has no language {language!r}; give a code such as en-us, de or ar")
+        _language = language
     return library
 
 
 @functools.lru_cache(maxsize=4096)
 def phonemes(text: str, language: str) -> str:
     """IPA for one clause, with spaces between what espeak-ng takes for words, and no punctuation."""
-    global _language
     with _lock:
-        library = _library()
-        if language != _language:
-            if library.espeak_SetVoiceByName(language.encode()) != 0:
-                raise FirstwordError(f"espeak-ng has no language {language!r}; check the voice's .onnx.json file")
-            _language = language
-        encoded = text.replace("\0", " ").encode(errors="ignore")
+        library = _set_to(language)
+        encoded = CONTROLS.sub(" ", text).encode()
         rest = ctypes.c_char_p(encoded)
         parts = []
         while rest.value is not None:
             parts.append(library.espeak_TextToPhonemes(ctypes.byref(rest), UTF8, IPA) or b"")
     spoken = LANGUAGE_SWITCH.sub("", b" ".join(parts).decode(errors="ignore"))
     return unicodedata.normalize("NFD", " ".join(spoken.split()))
+
+
+def say(text: str, language: str, words_a_minute: int) -> Utterance:
+    """16-bit audio at `SAMPLE_RATE`, with the pause that the text's last mark calls for."""
+    said = Utterance(bytearray(), [])
+
+    def listen(samples: int | None, count: int, events: Any) -> int:
+        if samples:
+            said.pcm.extend(ctypes.string_at(samples, 2 * count))
+        for event in events:
+            if event.kind == LAST_EVENT:
+                break
+            if event.kind == WORD_EVENT:
+                said.starts.append((event.character - 1, event.milliseconds / 1000))
+        return 0
+
+    listener, encoded = _Listener(listen), CONTROLS.sub(" ", text).encode()
+    with _lock:
+        library = _set_to(language)
+        library.espeak_SetSynthCallback(listener)
+        library.espeak_SetParameter(RATE, words_a_minute, 0)
+        size = ctypes.c_size_t(len(encoded) + 1)
+        if failure := library.espeak_Synth(encoded, size, 0, BY_CHARACTER, 0, UTF8 | END_PAUSE, None, None):
+            raise FirstwordError(f"espeak-ng could not speak (error {failure}); reinstall espeakng-loader")
+    return said
