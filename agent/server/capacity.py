@@ -1,0 +1,52 @@
+"""How many listeners a voice can keep supplied."""
+
+import math
+import random
+import time
+from collections.abc import AsyncIterator, Sequence
+
+from firstword.pipeline.contracts import Phrase, Samples, Voice, Word, WordTime
+
+SHARE = 0.75  # of the cores' time; the rest is for first words, for listening, and for the sockets
+FEWEST, MOST = 2, 100  # past the most, one event loop is the limit
+UNMEASURED = 32  # a voice that runs elsewhere, whose every word may cost money
+TRIALS = 4
+TRIALS_S = 2.0  # a slow voice is given only two
+TEXT = "seven small boats were waiting in the harbour for the morning wind"
+
+
+async def measured_capacity(voice: Voice) -> int:
+    """The best trial counts, since a busy machine can only make one slower."""
+    began = time.perf_counter()
+    speeds: list[float] = []
+    while len(speeds) < 2 or (len(speeds) < TRIALS and time.perf_counter() - began < TRIALS_S):
+        speeds.append(await _speed(voice))
+    return min(max(int(SHARE * max(speeds)), FEWEST), MOST)
+
+
+async def _speed(voice: Voice) -> float:
+    """Seconds of speech for each second of work."""
+
+    async def phrases() -> AsyncIterator[Phrase]:
+        words = TEXT.split()
+        yield Phrase(tuple(Word(word, 0, 0) for word in random.sample(words, len(words))))  # no cache has it
+
+    speech = _Discarded(voice.sample_rate)
+    began, worked = time.perf_counter(), time.process_time()
+    await voice.speak(phrases(), speech)
+    # With the cores to itself, it would take no longer than its own time on them.
+    return speech.duration / max(min(time.perf_counter() - began, time.process_time() - worked), 1e-3)
+
+
+class _Discarded:
+    deadline = math.inf
+
+    def __init__(self, sample_rate: int) -> None:
+        self.duration = 0.0
+        self._sample_rate = sample_rate
+
+    async def play(self, samples: Samples) -> None:
+        self.duration += len(samples) / self._sample_rate
+
+    def place(self, words: Sequence[WordTime]) -> None:
+        pass

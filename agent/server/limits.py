@@ -1,0 +1,12 @@
+"""The limits on what a client may ask for. docs/serving.md states them."""
+
+MESSAGE_BYTES = 21 * 2**20  # OpenAI's largest append, 15 MiB, in base64
+TEXT_CHARACTERS = 32_000
+BUFFERED_AUDIO_S = 360  # that largest append, as PCM
+ITEMS = 1_000
+CONVERSATION_CHARACTERS = 1_000_000
+IDLE_S = 600.0
+UNREAD_S = 30.0  # how long a client may take nothing, or play nothing, of what it is sent
+UNSENT_BYTES = 4 * 2**20
+DRAIN_S = 7.0
+EXIT_S = 9.5  # container runtimes kill after 10

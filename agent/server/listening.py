@@ -1,0 +1,71 @@
+"""Runs the application on a socket, with uvicorn."""
+
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import anyio
+import uvicorn
+from starlette.applications import Starlette
+
+from firstword.agent.server import limits
+from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+
+CLOSE_S = 1  # for requests that are still running once the server has drained
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except (OSError, OverflowError, TypeError) as error:
+        cause = describe(error).partition(" (while")[0]
+        raise FirstwordError(
+            f"cannot listen on {host} port {port} ({cause}); choose another --host or --port"
+        ) from None
+    # Connections inherit this. Without it, a small write waits 40 ms for the one before to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@asynccontextmanager
+async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[None]:
+    """Answer on `listener` for as long as this is entered. The models may still be loading."""
+    config = uvicorn.Config(
+        app,
+        lifespan="off",  # entered below, so that its errors reach the caller
+        ws="websockets-sansio",
+        ws_max_size=limits.MESSAGE_BYTES,
+        ws_per_message_deflate=False,  # audio hardly shrinks, and the voice needs the cores
+        ws_ping_timeout=limits.UNREAD_S,
+        proxy_headers=False,
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        timeout_graceful_shutdown=CLOSE_S,
+    )
+    server = _Server(config)
+
+    async def serve() -> None:
+        with anyio.CancelScope(shield=True):  # it closes its connections properly only when it is asked to
+            await server.serve([listener])
+
+    with ungrouped(), listener:
+        async with app.router.lifespan_context(app), anyio.create_task_group() as tasks:
+            tasks.start_soon(serve)
+            try:
+                yield
+            finally:
+                server.should_exit = True
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are the command's."""
+        yield
