@@ -1,0 +1,19 @@
+// Audio as the Realtime protocol carries it: base64 of 16-bit samples at 24 kHz.
+
+export const RATE = 24000;
+
+export const toMs = (samples) => (samples * 1000) / RATE;
+
+export function decode(base64) {
+  const bytes = atob(base64);
+  const samples = new Float32Array(bytes.length >> 1);
+  for (let i = 0; i < samples.length; i++) {
+    samples[i] = (((bytes.charCodeAt(2 * i + 1) << 24) >> 16) | bytes.charCodeAt(2 * i)) / 32768;
+  }
+  return samples;
+}
+
+export function encode(samples) {
+  const whole = Int16Array.from(samples, (sample) => Math.round(Math.max(-1, Math.min(1, sample)) * 32767));
+  return btoa(String.fromCharCode(...new Uint8Array(whole.buffer)));
+}
