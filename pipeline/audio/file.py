@@ -1,13 +1,15 @@
-"""A sink that writes a WAV file."""
+"""A sink that writes a WAV or MP3 file."""
 
 import contextlib
 import os
 import wave
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 
+from firstword.pipeline.audio.encoder import Encoder, rate_for
 from firstword.pipeline.audio.pcm import to_pcm
 from firstword.pipeline.audio.simulated import SimulatedSink
 from firstword.pipeline.contracts import Samples
@@ -15,9 +17,11 @@ from firstword.pipeline.errors import FirstwordError
 
 LARGEST_WAV = 2**32 - 64
 
+Writer = Callable[[Samples], None]
+
 
 class FileSink(SimulatedSink):
-    """Writes every reply to one WAV file, which is valid at all times.
+    """Writes every reply to one file, which can be played at all times: MP3 if its name says so, or else WAV.
 
     A file already at `path` is replaced only once there is sound to put there.
     """
@@ -26,15 +30,15 @@ class FileSink(SimulatedSink):
         super().__init__(self._save, real_time=real_time)
         self.path = Path(path).expanduser()
         self._files = contextlib.ExitStack()
-        self._wav: wave.Wave_write | None = None
+        self._writer: Writer | None = None
         self._fault: str | None = None
 
     def check(self) -> None:
         """Raise if the file cannot be written, and leave it as it is."""
-        if self.path.suffix.lower() in (".mp3", ".ogg", ".opus", ".flac", ".m4a", ".aac"):
-            raise FirstwordError(f"cannot write {self.path}: the output is WAV; end its name in .wav")
+        if self.path.suffix.lower() in (".ogg", ".opus", ".flac", ".m4a", ".aac"):
+            raise FirstwordError(f"cannot write {self.path}: the output is WAV or MP3; end its name in .wav or .mp3")
         if str(self.path) == "-":
-            raise FirstwordError("a WAV cannot be written to standard output; give --out a file's path")
+            raise FirstwordError("the sound cannot be written to standard output; give --out a file's path")
         try:
             existed = os.path.lexists(self.path)
             self.path.open("ab").close()
@@ -49,10 +53,10 @@ class FileSink(SimulatedSink):
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None and self._wav is None and not self.path.exists():
+        if kind is None and self._writer is None and not self.path.exists():
             self._save(np.zeros(0, np.float32), 22_050)
-        self._wav = None
-        with contextlib.suppress(OSError):  # nothing is buffered, so a failure here has been reported
+        self._writer = None
+        with contextlib.suppress(OSError):  # at most the last instant of an MP3 is still unwritten
             self._files.close()
 
     async def write(self, samples: Samples) -> None:
@@ -68,17 +72,39 @@ class FileSink(SimulatedSink):
         if self._fault:
             return
         try:
-            if self._wav is None:
-                file = self._files.enter_context(self.path.open("wb", buffering=0))
-                self._wav = self._files.enter_context(wave.Wave_write(file))
-                self._wav.setparams((1, 2, sample_rate, 0, "NONE", ""))
-            if (self._wav.tell() + len(block)) * 2 > LARGEST_WAV:
-                self._fault = "a WAV file holds at most 4 GB"
-            else:
-                self._wav.writeframes(to_pcm(block))
+            if self._writer is None:
+                file = self._files.enter_context(self.path.open("wb"))
+                writing = _mp3 if self.path.suffix.lower() == ".mp3" else _wav
+                self._writer = self._files.enter_context(writing(file, sample_rate))
+            self._writer(block)
         except OSError as error:
             self._fault = error.strerror or str(error)
 
     def _raise_any_fault(self) -> None:
         if self._fault:
             raise FirstwordError(f"cannot write {self.path} ({self._fault}); give --out another path")
+
+
+@contextlib.contextmanager
+def _wav(file: BinaryIO, sample_rate: int) -> Iterator[Writer]:
+    def write(block: Samples) -> None:
+        if (wav.tell() + len(block)) * 2 > LARGEST_WAV:
+            raise OSError("a WAV file holds at most 4 GB")
+        wav.writeframes(to_pcm(block))
+        file.flush()
+
+    with wave.Wave_write(file) as wav:
+        wav.setparams((1, 2, sample_rate, 0, "NONE", ""))
+        yield write
+
+
+@contextlib.contextmanager
+def _mp3(file: BinaryIO, sample_rate: int) -> Iterator[Writer]:
+    def write(block: Samples) -> None:
+        file.write(encoder.encode(block))
+        file.flush()
+
+    with contextlib.closing(Encoder("mp3", sample_rate, rate_for("mp3", sample_rate))) as encoder:
+        yield write
+        write(np.zeros(1, np.float32))  # without any sample there would be no frame, and so no valid file
+        file.write(encoder.finish())

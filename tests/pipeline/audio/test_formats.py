@@ -68,7 +68,7 @@ async def test_an_existing_file_survives_a_run_that_makes_no_sound(tmp_path):
     assert path.read_bytes() == b"earlier"
 
 
-@pytest.mark.parametrize(("name", "cause"), [("no/out.wav", "No such file"), (".", "directory"), ("a.mp3", "WAV")])
+@pytest.mark.parametrize(("name", "cause"), [("no/out.wav", "No such file"), (".", "directory"), ("a.ogg", "MP3")])
 @on_virtual_clock
 async def test_an_unwritable_file_is_refused_before_the_first_turn(tmp_path, name, cause):
     with pytest.raises(FirstwordError, match=cause):
