@@ -1,0 +1,114 @@
+"""What the two speech routes accept, and why they turn a request down."""
+
+import json
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+import anyio
+from pydantic import BaseModel, Field, ValidationError
+from starlette.requests import Request
+
+from firstword.agent.server import limits
+from firstword.agent.server.names import check_model, check_voice
+from firstword.agent.settings import Settings
+from firstword.pipeline.audio.encoder import Format, rates_of
+from firstword.pipeline.errors import FirstwordError
+
+BODY_BYTES = 16 * limits.TEXT_CHARACTERS  # JSON spends up to 12 bytes on a character
+OPENAI_RATE = 24_000
+
+Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
+Speed = Annotated[float, Field(ge=0.25, le=4, allow_inf_nan=False)]
+
+
+class Refused(FirstwordError):
+    def __init__(self, message: str, param: str | None = None, status: int = 400, code: str = "invalid_value") -> None:
+        super().__init__(message)
+        self.param, self.status, self.code = param, status, code
+
+
+class Order(NamedTuple):
+    text: str
+    format: Format
+    sample_rate: int | None
+    """None for the voice's own, or the nearest that the format has."""
+    speed: float
+    events: bool = False
+    """Whether the audio travels in server-sent events."""
+
+
+class _OpenAIBody(BaseModel, extra="ignore"):
+    input: Text
+    model: Any = None
+    voice: Any = None
+    response_format: Format = "mp3"
+    speed: Speed = 1.0
+    stream_format: Literal["audio", "sse"] = "audio"
+
+
+class _OwnBody(BaseModel, extra="forbid"):
+    text: Text
+    format: Format = "wav"
+    sample_rate: int | None = None
+    speed: Speed = 1.0
+
+
+Body = TypeVar("Body", _OpenAIBody, _OwnBody)
+
+
+async def openai_order(request: Request, settings: Settings) -> Order:
+    body = await _read(request, _OpenAIBody)
+    for name, check in (("model", check_model), ("voice", check_voice)):
+        try:
+            check(getattr(body, name), settings)
+        except FirstwordError as error:
+            raise Refused(str(error), name) from None
+    return Order(
+        _not_blank(body.input, "input"), body.response_format, OPENAI_RATE, body.speed, body.stream_format == "sse"
+    )
+
+
+async def own_order(request: Request, _: Settings) -> Order:
+    body = await _read(request, _OwnBody)
+    rates = rates_of(body.format)
+    if body.sample_rate not in (None, *rates):
+        raise Refused(f"bad sample_rate; for {body.format}, choose from {', '.join(map(str, rates))}", "sample_rate")
+    return Order(_not_blank(body.text, "text"), body.format, body.sample_rate, body.speed)
+
+
+async def _read(request: Request, shape: type[Body]) -> Body:
+    try:
+        values = json.loads(await _bytes(request))
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        example = json.dumps({next(iter(shape.model_fields)): "Hello."})
+        raise Refused(f"the body is not a JSON object in UTF-8; send one like {example}", code="invalid_json")
+    try:
+        return shape.model_validate({name: value for name, value in values.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[-1]  # an unknown key comes last, and explains a missing one
+        name = str(problem["loc"][0])[:40] if problem["loc"] else "key"
+        if problem["type"] == "extra_forbidden":
+            raise Refused(f"unknown key {name!r}; the keys are {', '.join(shape.model_fields)}", name) from None
+        if problem["type"] == "missing":
+            raise Refused(f"{name} is missing; give it the text to speak", name) from None
+        fix = problem["msg"].replace("Input", "it", 1).replace("String", "it", 1)
+        raise Refused(f"bad {name}; {fix}", name) from None
+
+
+async def _bytes(request: Request) -> bytearray:
+    body = bytearray()
+    with anyio.move_on_after(limits.UNREAD_S) as patience:
+        async for piece in request.stream():
+            body += piece
+            if len(body) > BODY_BYTES:
+                raise Refused(f"the body is over {BODY_BYTES:,} bytes; send the text in parts", None, 413, "too_large")
+    if patience.cancelled_caught:
+        raise Refused(f"the body took over {limits.UNREAD_S:g} s to arrive; send it at once", None, 408, "timeout")
+    return body
+
+
+def _not_blank(text: str, name: str) -> str:
+    if not text.strip():
+        raise Refused(f"{name} is empty; give it the text to speak", name)
+    return text
