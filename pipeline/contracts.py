@@ -6,7 +6,7 @@ Times are seconds on `anyio.current_time()`.
 """
 
 from collections.abc import AsyncIterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 if TYPE_CHECKING:
@@ -96,6 +96,8 @@ class Phrase:
     """False while the sentence is open: the next phrase carries it on."""
     ahead: str = ""
     """What seems to come next in an open sentence. It may be unfinished or wrong, and is never played."""
+    hurry: bool = field(default=False, compare=False)
+    """The listener is waiting for a first word, so the voice may start before it has considered every word."""
 
     @property
     def text(self) -> str:

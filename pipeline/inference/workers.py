@@ -3,17 +3,20 @@
 import heapq
 import itertools
 import math
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import TypeVar
 
 import anyio
 from anyio import lowlevel, to_thread
 
+from firstword.pipeline.trace.marks import off_loop, stage
+
 T = TypeVar("T")
 
 # Turns of the event loop in which a voice comes back for the cores, with a new token or for its next window.
 HANDOVER_TURNS = 8
+WAIT_FOR_EACH_S, LONGEST_WAIT_S = 0.05, 0.2
 
 
 class Cores:
@@ -23,6 +26,21 @@ class Cores:
         self._taken = False
         self._waiting: list[tuple[float, int, anyio.Event]] = []
         self._order = itertools.count()
+        self._listeners = 0
+
+    @property
+    def crowding_s(self) -> float:
+        """How long other replies may keep a step waiting. A reply has to start with that much more to say."""
+        return min(max(0, self._listeners - 1) * WAIT_FOR_EACH_S, LONGEST_WAIT_S)
+
+    @contextmanager
+    def listener(self) -> Iterator[None]:
+        """Count one more reply as using the cores."""
+        self._listeners += 1
+        try:
+            yield
+        finally:
+            self._listeners -= 1
 
     @property
     def needed(self) -> bool:
@@ -30,9 +48,10 @@ class Cores:
         return bool(self._waiting) and self._waiting[0][0] < math.inf
 
     @asynccontextmanager
-    async def claim(self, deadline: float) -> AsyncIterator[None]:
+    async def claim(self, deadline: float, *, spare: bool = False) -> AsyncIterator[None]:
         if self._taken:
-            await self._wait(deadline)
+            with nullcontext() if spare else stage("queue"):  # spare work that waits holds up no sound
+                await self._wait(deadline)
         self._taken = True
         try:
             yield
@@ -75,16 +94,16 @@ def cores() -> Cores:
 async def run_step(step: Callable[[], T], deadline: float) -> T:
     """Run `step` on a worker thread. `deadline` is when its listener would run dry.
 
-    A step that has begun is never abandoned, so keep it to some tens of milliseconds.
+    A step that has begun is never abandoned, so keep it to some tens of milliseconds. It may call `stage`.
     """
     async with cores().claim(deadline):
-        return await to_thread.run_sync(step)
+        return await to_thread.run_sync(off_loop(step))
 
 
 async def run_spare_step(step: Callable[[], T]) -> T:
     """Run `step` when no voice needs the cores. An LLM writes far faster than anyone speaks, so it waits."""
     while True:
-        async with cores().claim(math.inf):
+        async with cores().claim(math.inf, spare=True):
             for _ in range(HANDOVER_TURNS):
                 await lowlevel.checkpoint()
             if not cores().needed:

@@ -105,25 +105,26 @@ class Chunker:
         stalled = self._started and not queued
         needed = RESTART_S if stalled else self._pace.next_word_s - queued
         for count in (clause, most):
-            if count and _shortest_time(words[:count]) >= needed:
+            if count and shortest_time(words[:count]) >= needed:
                 return count
         return clause if stalled else 0
 
     def _release(self, count: int, *, final: bool) -> Phrase:
         words = tuple(self._held.popleft() for _ in range(count))
         self._sent = 0 if final else self._sent + sum(len(word.text) + 1 for word in words)
+        hurry = self._chunking == "early" and not self._started
         self._started, self._due = True, None
         if final or self._accepts != "open_sentences":
-            return Phrase(words, final)
+            return Phrase(words, final, hurry=hurry)
         ahead = [*(word.text for word in self._held), *self._ahead.split()]
-        return Phrase(words, final, " ".join(ahead[:WORDS_AHEAD]))
+        return Phrase(words, final, " ".join(ahead[:WORDS_AHEAD]), hurry)
 
 
 def _clause_ends(words: Sequence[Word]) -> list[int]:
     return [count for count, word in enumerate(words, 1) if word.boundary == "clause"]
 
 
-def _shortest_time(words: Sequence[Word]) -> float:
+def shortest_time(words: Sequence[Word]) -> float:
     """How long words last in brisk speech, in seconds. "The" can be as short as "a"."""
     return sum(0.06 if len(word.text) <= 3 and word.boundary == "word" else 0.04 * len(word.text) for word in words)
 

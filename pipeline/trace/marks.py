@@ -1,9 +1,13 @@
 """Records when each stage of a turn was at work."""
 
+import copy
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 MOST_SPANS = 2_000  # reading a book aloud must not grow without end
 
@@ -68,3 +72,18 @@ def stage(name: str) -> Iterator[None]:
     else:
         with marks.stage(name):
             yield
+
+
+def off_loop(step: Callable[[], T]) -> Callable[[], T]:
+    """`step`, able to record its stages from a worker thread, where the event loop's clock cannot be read."""
+    if (marks := _current.get()) is None:
+        return step
+    offset = marks.clock() - time.perf_counter()
+    twin = copy.copy(marks)  # which shares the list of spans
+    twin.clock = lambda: time.perf_counter() + offset
+
+    def run() -> T:
+        with twin.current():
+            return step()
+
+    return run

@@ -14,8 +14,8 @@ from firstword.tts import choose_voice, conformance
 from firstword.tts.conformance import phrase, speak
 from firstword.tts.level import KNEE, amplified, trimmed
 from firstword.tts.phonemes import phonemize
-from firstword.tts.piper import PiperVoice, files
-from firstword.tts.piper import voice as piper_voice
+from firstword.tts.piper import PiperVoice, files, streaming
+from firstword.tts.windows import LARGEST
 
 pytestmark = pytest.mark.anyio
 
@@ -55,8 +55,8 @@ async def test_conformance(voice, check):
 
 
 async def test_windows_match_the_whole_sentence(voice, published, monkeypatch):
-    monkeypatch.setattr(piper_voice, "amplified", lambda samples, gain: samples)
-    monkeypatch.setattr(piper_voice, "trimmed", lambda samples, *_: samples)
+    monkeypatch.setattr(streaming, "amplified", lambda samples, gain: samples)
+    monkeypatch.setattr(streaming, "trimmed", lambda samples, *_: samples)
     speech, whole = await speak(voice, [phrase(SENTENCE)]), published(SENTENCE)
     assert len(speech.chunks) > 8
     assert 10 * np.log10(np.sum(whole**2) / np.sum((speech.audio - whole) ** 2)) >= 60
@@ -69,7 +69,7 @@ async def test_windows_grow_when_the_listener_has_time(voice):
             return super().deadline + 1000 * self.duration
 
     first, second, *_ = map(len, (await speak(voice, [phrase(SENTENCE)], Relaxed(voice.sample_rate))).chunks)
-    assert 2 * first < second == piper_voice.LARGEST_WINDOW * 256
+    assert 2 * first < second <= LARGEST * 256
 
 
 @pytest.mark.parametrize("text", ["First, sit.", "Think again.", "Sure!", "He left.", "Pack it.", "A cat.", "Seven."])
@@ -118,7 +118,7 @@ async def test_the_look_ahead_is_never_played(voice):
 
 
 async def test_text_that_is_spelled_out_at_great_length_loses_no_word(voice, monkeypatch):
-    monkeypatch.setattr(piper_voice, "MOST_PHONEMES", 30)
+    monkeypatch.setattr(streaming, "MOST_PHONEMES", 30)
     speech = await speak(voice, [phrase("好 ж ☃a \x01b one two")])
     assert len(speech.words) == 6
 
@@ -167,7 +167,9 @@ async def test_a_broken_voice_on_disk_is_explained_and_not_cached(tmp_path, monk
 
 async def test_a_long_look_ahead_is_cut_before_it_is_encoded(voice, monkeypatch):
     encode, sizes = voice._model.encode, []
-    monkeypatch.setattr(voice._model, "encode", lambda words: sizes.append(len("".join(words))) or encode(words))
+    monkeypatch.setattr(
+        voice._model, "encode", lambda words, *rest: sizes.append(len("".join(words))) or encode(words, *rest)
+    )
     await speak(voice, [phrase("We", final=False, ahead="好" * 40)])
     assert sizes[0] < 50
 

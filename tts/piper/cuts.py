@@ -3,52 +3,64 @@
 Tensor names differ between exports, so the cuts are found by structure.
 """
 
-import math
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import onnx
 from onnx import helper
 from onnx.utils import Extractor
 
 from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.inference.windows import add_crops, reach, upsampling
+
+INPUTS = ["input", "input_lengths", "scales"]
 
 
-@dataclass(frozen=True)
-class Reach:
-    """How many frames on each side of a window can change its output."""
+def cut(source: Path, folder: Path) -> dict[str, Any]:
+    """Write encoder.onnx, flow.onnx and vocoder.onnx into `folder`, and return what their windows need.
 
-    flow: int
-    vocoder: int
-
-
-def cut(source: Path, folder: Path) -> Reach:
-    """Write encoder.onnx, flow.onnx and vocoder.onnx into `folder`."""
+    A graph in which the cuts cannot be found is written as whole.onnx.
+    """
     try:
         model = onnx.load(source)
     except Exception as error:  # protobuf's errors are not ours to import
         raise FirstwordError(f"{source} is not an ONNX model ({describe(error)}); download it again") from error
-    graph = _Graph(model.graph)
-    try:
-        durations, latents, mask, features = graph.cuts()
-    except (StopIteration, KeyError, ValueError) as error:
-        raise FirstwordError(f"{source} is not shaped like a Piper voice; choose another --voice") from error
     inputs = [value.name for value in model.graph.input]
-    if "sid" in inputs:
-        raise FirstwordError(f"{source.name} has several speakers, which is not supported; choose a single-speaker one")
+    if inputs not in (INPUTS, [*INPUTS, "sid"]):
+        raise FirstwordError(f"{source} is not shaped like a Piper voice; choose another --voice")
+    try:
+        parts = _parts(model, speaker=inputs[len(INPUTS) :])
+    except (StopIteration, LookupError, ValueError):
+        onnx.save(onnx.load(source), folder / "whole.onnx")
+        return {"whole": True}
+    vocoder = parts["vocoder"].graph
+    needs = {
+        "context": reach(parts["flow"].graph) + reach(vocoder),
+        "hop": upsampling(vocoder),
+        "crops": add_crops(vocoder),
+    }
+    for name, part in parts.items():
+        onnx.save(part, folder / f"{name}.onnx")
+    return needs
 
+
+def _parts(model: onnx.ModelProto, speaker: list[str]) -> dict[str, onnx.ModelProto]:
+    durations, latents, mask, features = _Graph(model.graph).cuts()
     del model.graph.value_info[:]
     for name in (durations, latents, mask, features):
         model.graph.value_info.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, None, None]))
     extractor = Extractor(model)
     parts = {
-        "encoder": extractor.extract_model(inputs, [latents, durations]),
-        "flow": extractor.extract_model([latents, mask], [features]),
-        "vocoder": extractor.extract_model([features], [model.graph.output[0].name]),
+        "encoder": extractor.extract_model([*INPUTS, *speaker], [latents, durations]),
+        "flow": extractor.extract_model([latents, mask, *speaker], [features]),
+        "vocoder": extractor.extract_model([features, *speaker], [model.graph.output[0].name]),
     }
-    for name, part in parts.items():
-        onnx.save(part, folder / f"{name}.onnx")
-    return Reach(_reach(parts["flow"].graph), _reach(parts["vocoder"].graph))
+    for part in parts.values():  # a cut in the wrong place leaves a tensor that nothing makes
+        graph = part.graph
+        known = {"", *(value.name for value in (*graph.input, *graph.initializer))}
+        if {name for node in graph.node for name in node.input} - known - set(_Graph(graph).makers):
+            raise ValueError("the parts are not separate")
+    return parts
 
 
 class _Graph:
@@ -62,9 +74,9 @@ class _Graph:
         # The second noise source is the prior's: latents = mean + noise * spread.
         noise = [node for node in self.nodes if node.op_type == "RandomNormalLike"][-1:]
         latents = self._after(next(iter(noise)), "Add").output[0]
-        upsampling = next(node for node in self.nodes if node.op_type == "ConvTranspose")
-        masking = self._before(self._before(upsampling, "Conv"), "Mul")
-        mask = next(name for name in masking.input if self.makers[name].op_type == "Cast")
+        widening = next(node for node in self.nodes if node.op_type == "ConvTranspose")
+        masking = self._before(self._before(widening, "Conv"), "Mul")
+        mask = masking.input[1]
         return durations, latents, mask, masking.output[0]
 
     def _after(self, node: onnx.NodeProto, kind: str) -> onnx.NodeProto:
@@ -76,18 +88,3 @@ class _Graph:
         while node.op_type != kind:
             node = self.makers[node.input[0]]
         return node
-
-
-def _reach(graph: onnx.GraphProto) -> int:
-    """The receptive field on one side, in input frames, along the widest path."""
-    seen: dict[str, tuple[float, int]] = {value.name: (0.0, 1) for value in graph.input}  # reach, samples a frame
-    for node in graph.node:
-        if not (known := [seen[name] for name in node.input if name in seen]):
-            continue
-        reach, rate = max(known)
-        sizes = {attribute.name: attribute.ints[-1] for attribute in node.attribute if attribute.ints}
-        if node.op_type in ("Conv", "ConvTranspose"):
-            rate *= sizes.get("strides", 1)
-            reach += sizes.get("pads", 0) / rate
-        seen.update(dict.fromkeys(node.output, (reach, rate)))
-    return math.ceil(seen[graph.output[0].name][0])

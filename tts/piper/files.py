@@ -7,10 +7,12 @@ from typing import Any
 
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import cache
+from firstword.pipeline.inference.placement import placed
 
 HUB_REPO = "rhasspy/piper-voices"
 NAME = re.compile(r"(?P<locale>(?P<language>[a-z]{2,3})_[A-Z]{2})-(?P<speaker>\w+)-(?P<quality>x_low|low|medium|high)")
-RECIPE = 2
+PHONEME_TYPES = ("espeak", "text")
+RECIPE = 3
 
 
 def cache_entry(name: str) -> Path:
@@ -20,22 +22,27 @@ def cache_entry(name: str) -> Path:
 
 
 def prepared(name: str) -> Path:
-    """The folder with the voice's three graphs and its settings, downloaded and cut on first use."""
+    """The folder with the voice's graphs and its settings, downloaded and cut on first use."""
     return cache.built(cache_entry(name), lambda folder: _convert(name, folder))
 
 
 def _convert(name: str, folder: Path) -> None:
     from firstword.pipeline.inference.sessions import simplify
     from firstword.tts.piper.cuts import cut
-    from firstword.tts.piper.model import PARTS, Model
+    from firstword.tts.piper.model import Model
+    from firstword.tts.piper.whole import WholeModel
 
     graph, config = _from_hub(name) if NAME.fullmatch(name) else _on_disk(name)
-    settings = _settings(config)
-    reach = cut(graph, folder)
-    for part in PARTS:
-        simplify(folder / f"{part}.onnx")
-    settings |= {"flow_reach": reach.flow, "vocoder_reach": reach.vocoder}
-    settings |= Model(folder, settings).measure()
+    settings = _settings(config) | cut(graph, folder)
+    try:
+        for part in list(folder.glob("*.onnx")):
+            simplify(part)
+        with placed("cpu"):
+            settings |= (WholeModel if "whole" in settings else Model)(folder, settings).measure()
+    except FirstwordError:
+        raise
+    except Exception as error:  # the runtime's exceptions share no narrower base
+        raise FirstwordError(f"{graph} does not run ({describe(error)[:160]}); check it and {config.name}") from error
     (folder / "voice.json").write_text(json.dumps(settings))
 
 
@@ -65,13 +72,20 @@ def _on_disk(name: str) -> tuple[Path, Path]:
 def _settings(path: Path) -> dict[str, Any]:
     try:
         config = json.loads(path.read_bytes())
-        if config.get("phoneme_type", "espeak") != "espeak":
-            raise ValueError("only espeak phonemes are supported")
+        if (kind := config.get("phoneme_type", "espeak").removeprefix("PhonemeType.").lower()) not in PHONEME_TYPES:
+            raise FirstwordError(
+                f"{path.name} needs {kind} phonemes, which espeak-ng cannot give; choose another voice"
+            )
         inference = config.get("inference", {})
         return {
             "sample_rate": int(config["audio"]["sample_rate"]),
             "language": str(config["espeak"]["voice"]),
             "ids": {sound: int(ids[0]) for sound, ids in config["phoneme_id_map"].items()},
+            "letters": kind == "text",
+            "diphthongs": ["".join(vowels) for vowels in config.get("vowel_clusters") or ()],
+            "speakers": int(config.get("num_speakers", 1)),
+            "speaker_names": {name: int(number) for name, number in (config.get("speaker_id_map") or {}).items()},
+            "default_speaker": int(config.get("default_speaker_id", 0)),
             "noise": float(inference.get("noise_scale", 0.667)),
             "length": float(inference.get("length_scale", 1)),
             "length_noise": float(inference.get("noise_w", 0.8)),

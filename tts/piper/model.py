@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from firstword.pipeline.contracts import Samples
-from firstword.pipeline.inference.sessions import open_session
-from firstword.tts.phonemes import MARKS, phonemize
+from firstword.pipeline.inference.sessions import Session, device_of, in_precision, open_session, run_in_place
+from firstword.tts.piper.symbols import LOUDNESS, Manner, Symbols
 
-PARTS = ("encoder", "flow", "vocoder")
-LOUDNESS = 0.09  # RMS of the counting in `measure`; sentences then peak about where Piper normalises them to
+FAITHFUL_DB = 70  # how close windows must come to the whole sentence
+# An accelerator plans anew for each shape, so there the inputs are padded to a few shapes, which are warmed.
+STEADY_IDS, STEADY_FRAMES = 64, 64
 
 Frames = NDArray[np.float32]
 """Latent frames, shaped (1, channels, time)."""
@@ -31,56 +32,87 @@ class Encoding:
     first_phoneme: str
 
 
-class Model:
-    def __init__(self, folder: Path, settings: dict[str, Any], *, noise: bool = True) -> None:
-        self.sample_rate: int = settings["sample_rate"]
-        self.language: str = settings["language"]
-        self.hop: int = settings.get("hop", 0)
-        self.gain: float = settings.get("gain", 1.0)
-        self.vocoder_reach: int = settings["vocoder_reach"]
-        self._flow_reach: int = settings["flow_reach"]
-        self._ids: dict[str, int] = settings["ids"]
-        self._scales = np.array([settings["noise"] * noise, settings["length"], settings["length_noise"] * noise], "f")
-        self._sessions = {part: open_session(folder / f"{part}.onnx") for part in PARTS}
-        self._inputs = {part: [value.name for value in self._sessions[part].get_inputs()] for part in PARTS}
+class Features(NamedTuple):
+    """The flow's output for the frames from `start` to `end`. It stays on the device, and begins at `offset`."""
 
-    def encode(self, words: Sequence[str], *, noise: bool = True) -> Encoding:
-        """Latent frames for the phonemes of each word."""
-        blank = self._ids["_"]
-        ids, firsts, lasts = [self._ids["^"], blank], [], []
-        for sounds in words:
-            firsts.append(len(ids))
-            known = "".join(sound for sound in sounds if sound in self._ids)
-            ids += [value for sound in known for value in (self._ids[sound], blank)]
-            lasts.append(firsts[-1] + 2 * len(known.rstrip(f"{MARKS} ")))
-        ids.append(self._ids["$"])
-        scales = self._scales if noise else self._scales * np.array([0, 1, 0], "f")
-        latents, durations = self._run("encoder", np.array([ids], np.int64), np.array([len(ids)], np.int64), scales)
+    tensor: Any
+    offset: int
+    start: int
+    end: int
+
+
+class Model:
+    def __init__(self, folder: Path, settings: dict[str, Any], speaker: str = "") -> None:
+        self.sample_rate: int = settings["sample_rate"]
+        self.hop: int = settings["hop"]
+        self.gain: float = settings.get("gain", 1.0)
+        self.symbols = Symbols(settings, speaker)
+        self.crops: list[tuple[int, int]] = settings["crops"]
+        self._context: int = settings["context"]
+        self._encoder = open_session(folder / "encoder.onnx")  # durations are rounded up, so they need every bit
+        self._flow = open_session(in_precision(folder / "flow.onnx"))
+        self._vocoder = open_session(in_precision(folder / "vocoder.onnx"))
+        self.steady = device_of(self._vocoder) != "cpu"
+
+    def encode(self, sounds: Sequence[str], manner: Manner) -> Encoding:
+        """Latent frames for the sounds of each word."""
+        ids, firsts, lasts = self.symbols.spell(sounds)
+        inputs = self.symbols.inputs(ids, manner, STEADY_IDS if self.steady else 1)
+        latents, durations = self._encoder.run(None, _taken(self._encoder, [], inputs))
         frames = np.concatenate([[0], durations.ravel().cumsum()]).astype(int).tolist()
         starts = [0]
         for first in firsts[1:]:
             # Sound runs ahead of the phonemes: a word begins in the blank before it, or half way through the space.
-            space = first - 2 if ids[first - 2] == self._ids[" "] else first - 1
+            space = first - 2 if ids[first - 2] == self.symbols.ids[" "] else first - 1
             starts.append((frames[space] + frames[first - 1] + 1) // 2)
-        return Encoding(latents, starts, [frames[last] for last in lasts], frames[2], "".join(words).lstrip("ˈˌ")[:1])
+        return Encoding(latents, starts, [frames[last] for last in lasts], frames[2], "".join(sounds).lstrip("ˈˌ")[:1])
 
-    def flow(self, latents: Frames, start: int, end: int) -> tuple[Frames, int]:
-        """What the vocoder needs for frames `start` to `end`, and where `start` lies in it."""
-        low, high = max(0, start - self.vocoder_reach), end + self.vocoder_reach
-        outer = max(0, low - self._flow_reach)
-        window = np.ascontiguousarray(latents[..., outer : high + self._flow_reach])
-        (features,) = self._run("flow", window, np.ones((1, 1, window.shape[-1]), np.float32))
-        return np.ascontiguousarray(features[..., low - outer : high - outer]), start - low
+    def flow(self, latents: Frames, start: int, end: int) -> Features:
+        low, high = start - self._context, self._padded(start, end) + self._context
+        before, after = max(0, -low), max(0, high - latents.shape[-1])
+        window = np.ascontiguousarray(latents[..., low + before : high])
+        mask = np.ones((1, 1, window.shape[-1]), np.float32)
+        if self.steady:
+            window, mask = (np.pad(each, [(0, 0), (0, 0), (before, after)]) for each in (window, mask))
+        tensor = run_in_place(self._flow, _taken(self._flow, [window, mask], self.symbols.speaker))
+        return Features(tensor, low if self.steady else low + before, start, end)
 
-    def vocode(self, features: Frames) -> Samples:
-        return self._run("vocoder", features)[0].ravel()
+    def vocode(self, features: Features) -> Samples:
+        tensor, offset, start, end = features
+        inputs, rate = dict(self.symbols.speaker), 1
+        for number, (finer, margin) in enumerate(self.crops):
+            offset, rate = offset * finer // rate, finer
+            low = max(0, start * rate - margin - offset)
+            inputs[f"start{number}"] = np.array([low], np.int64)
+            inputs[f"end{number}"] = np.array([self._padded(start, end) * rate + margin - offset], np.int64)
+            offset += low
+        audio: Samples = self._vocoder.run(None, _taken(self._vocoder, [tensor], inputs))[0].ravel()
+        return audio[start * self.hop - offset * self.hop // rate :][: (end - start) * self.hop]
+
+    def warm_shapes(self, most_ids: int) -> None:
+        for count in range(STEADY_IDS, most_ids + STEADY_IDS, STEADY_IDS):
+            inputs = self.symbols.inputs([self.symbols.ids["_"]] * count, Manner())
+            self._encoder.run(None, _taken(self._encoder, [], inputs))
 
     def measure(self) -> dict[str, float]:
-        """The samples in a frame, and the gain that suits this voice. A stream cannot be normalised afterwards."""
-        counting = ["1", "2", "3", "4,", "15", "27", "38."]  # espeak-ng reads digits in the voice's language
-        latents = self.encode(phonemize(counting, self.language), noise=False).latents
-        audio = self.vocode(self.flow(latents, 0, latents.shape[-1])[0])
-        return {"hop": len(audio) // latents.shape[-1], "gain": LOUDNESS / max(float(audio.std()), 0.01)}
+        """The gain that suits this voice, and the context that its windows really need."""
+        latents = self.encode(self.symbols.sample(), Manner(noise=False)).latents
+        audio = self.vocode(self.flow(latents, 0, latents.shape[-1]))
+        windows = [(start, start + 6) for start in range(0, latents.shape[-1] - 6, max(6, latents.shape[-1] // 12))]
+        right = np.concatenate([audio[start * self.hop : end * self.hop] for start, end in windows])
+        # The graphs reach much further than their weights matter.
+        whole = self._context
+        for self._context in [*range(self.crops[0][1], whole, 3), whole]:  # noqa: B020
+            wrong = np.concatenate([self.vocode(self.flow(latents, *window)) for window in windows]) - right
+            if np.sum(wrong**2) * 10 ** (FAITHFUL_DB / 10) <= np.sum(right**2):
+                break
+        return {"gain": LOUDNESS / max(float(audio.std()), 0.01), "context": self._context}
 
-    def _run(self, part: str, *inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
-        return list(self._sessions[part].run(None, dict(zip(self._inputs[part], inputs, strict=True))))
+    def _padded(self, start: int, end: int) -> int:
+        return end + (start - end) % STEADY_FRAMES if self.steady else end
+
+
+def _taken(session: Session, leading: list[Any], named: dict[str, Any]) -> dict[str, Any]:
+    """A graph's inputs: the first ones by position, since their names vary, and those of the rest that it has."""
+    names = [value.name for value in session.get_inputs()]
+    return dict(zip(names, leading, strict=False)) | {name: named[name] for name in names[len(leading) :]}

@@ -1,0 +1,112 @@
+"""Speaks with a cut Piper model in windows, so that sound starts after one small one."""
+
+import time
+from collections.abc import AsyncIterable, Iterator, Sequence
+from functools import partial
+
+import anyio
+
+from firstword.pipeline.contracts import Phrase, Samples, Speech, Word, WordTime
+from firstword.pipeline.inference import workers
+from firstword.pipeline.text.chunker import shortest_time
+from firstword.pipeline.trace import stage
+from firstword.tts.level import amplified, trimmed
+from firstword.tts.piper.model import STEADY_FRAMES, Model
+from firstword.tts.piper.sentence import Sentence
+from firstword.tts.piper.symbols import Manner
+from firstword.tts.windows import SMALLEST, WindowSizes
+
+MOST_PHONEMES = 600  # the encoder's memory grows with the square of this; only spelled-out text reaches it
+PHONEMES_AHEAD = 40
+OPENING_S = 0.25  # the least that the first words of a long phrase last, while the rest is encoded
+OPENING_AHEAD = 2  # words
+
+
+class Streaming:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._frame_s = model.hop / model.sample_rate
+        self._sizes = WindowSizes(self._frame_s, context=model.crops[0][1])
+
+    def rehearse(self) -> None:
+        """First runs are slow. The second shows the voice's speed, which sizes the first window."""
+        model = self.model
+        if model.steady:
+            model.warm_shapes(MOST_PHONEMES)
+        latents = model.encode(model.symbols.sample()[:3], Manner()).latents
+        for _ in range(2):
+            began = time.perf_counter()
+            model.vocode(model.flow(latents, SMALLEST, 3 * SMALLEST))
+        self._sizes.note(2 * SMALLEST, time.perf_counter() - began)
+
+    async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, manner: Manner) -> None:
+        sentence = Sentence(self.model.hop)
+        async for phrase in phrases:
+            for part in _parts(phrase, OPENING_S * manner.speed + 2 * workers.cores().crowding_s):
+                sentence = await self._say(part, sentence, speech, manner)
+        await speech.play(amplified(sentence.rest(), self.model.gain))
+
+    async def _say(self, phrase: Phrase, sentence: Sentence, speech: Speech, manner: Manner) -> Sentence:
+        """Say a phrase, and return the sentence that the next one belongs to."""
+        # One step up to the first sound, so that nothing slips in between its parts.
+        begin = partial(self._begin, phrase, sentence, manner, _dry_at(speech), not speech.duration)
+        if (begun := await workers.run_step(begin, speech.deadline)) is None:
+            half = len(phrase.words) // 2
+            sentence = await self._say(Phrase(phrase.words[:half]), sentence, speech, manner)
+            return await self._say(Phrase(phrase.words[half:], phrase.final, phrase.ahead), sentence, speech, manner)
+
+        spans, audio = begun
+        frame_s = self._frame_s
+        began = speech.duration + len(audio) / self.model.sample_rate - sentence.rendered * frame_s
+        speech.place([_timed(word, began + start * frame_s, began + end * frame_s) for word, start, end in spans])
+        await speech.play(audio)
+        while sentence.unrendered:
+            render = partial(self._render, sentence, _dry_at(speech), not speech.duration)
+            await speech.play(await workers.run_step(render, speech.deadline))
+        return Sentence(self.model.hop) if phrase.final else sentence
+
+    def _begin(
+        self, phrase: Phrase, sentence: Sentence, manner: Manner, dry_at: float, first: bool
+    ) -> tuple[Sequence[tuple[Word, int, int]], Samples] | None:
+        """The frames of the phrase's words, and its first window. None if it is too long to encode."""
+        with stage("phonemize"):
+            sounds = self.model.symbols.sounds(sentence.texts(phrase))
+        played = len(sentence.words) + len(phrase.words)
+        sounds[played:] = ["".join(sounds[played:])[:PHONEMES_AHEAD]] if phrase.ahead else []
+        if len(phrase.words) > 1 and sum(map(len, sounds)) > MOST_PHONEMES:
+            return None
+        with stage("acoustic"):
+            spans = sentence.join(phrase, self.model.encode(sounds, manner))
+        return spans, self._render(sentence, dry_at, first)
+
+    def _render(self, sentence: Sentence, dry_at: float, first: bool) -> Samples:
+        model, began = self.model, time.perf_counter()
+        lead = sentence.lead if first else 0
+        start, end = sentence.window(STEADY_FRAMES if model.steady else self._sizes.next(dry_at - began) + lead)
+        with stage("acoustic"):
+            features = model.flow(sentence.latents, start, end)
+        with stage("vocoder"):
+            audio = amplified(sentence.take(model.vocode(features)), model.gain)
+            if lead:
+                audio = trimmed(audio, lead * model.hop, sentence.first_phoneme, model.sample_rate)
+        self._sizes.note(end - start, time.perf_counter() - began)
+        return audio
+
+
+def _dry_at(speech: Speech) -> float:
+    """The listener's deadline, on a clock that a worker thread can read."""
+    return speech.deadline - anyio.current_time() + time.perf_counter()
+
+
+def _parts(phrase: Phrase, opening_s: float) -> Iterator[Phrase]:
+    """Encoding takes longer with each word, so a long phrase that is waited for starts from its first few."""
+    words = phrase.words
+    counts = range(1, len(words) - 2 * OPENING_AHEAD) if phrase.hurry else ()
+    if count := next((count for count in counts if shortest_time(words[:count]) >= opening_s), 0):
+        yield Phrase(words[:count], False, Phrase(words[count:][:OPENING_AHEAD]).text)
+    yield Phrase(words[count:], phrase.final, phrase.ahead)
+
+
+def _timed(word: Word, start: float, end: float) -> WordTime:
+    start = max(0.0, start)  # the first word's silence was trimmed
+    return WordTime(word, start, max(start, end))
