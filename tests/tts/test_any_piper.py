@@ -55,7 +55,9 @@ def snr(audio, reference):
 def add_speakers(graph):
     """As in a real export, a speaker's vector is added after the vocoder's first layer."""
     table = np.random.default_rng(0).normal(0, 0.1, (3, 256, 1)).astype(np.float32) * np.float32([[[0]], [[1]], [[1]]])
-    graph.initializer.remove(next(tensor for tensor in graph.initializer if tensor.name == "sid"))  # an unused one
+    next(tensor for tensor in graph.initializer if tensor.name == "sid").name = "constant"  # the exporter misnamed it
+    for node in graph.node:
+        node.input[:] = ["constant" if name == "sid" else name for name in node.input]
     graph.input.append(helper.make_tensor_value_info("sid", onnx.TensorProto.INT64, [1]))
     graph.initializer.append(numpy_helper.from_array(table, "speakers"))
     index, first = next((index, node) for index, node in enumerate(graph.node) if "conv_pre" in node.name)
