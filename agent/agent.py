@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import anyio
 from anyio.abc import TaskGroup
 
-from firstword.agent.backends import Backends, blaming, label, llm_for, voice_for
+from firstword.agent.backends import Backends, blaming, label, listed, llm_for, members, voice_for
 from firstword.agent.exchange import Exchange, require_tool_support
 from firstword.agent.history import History
 from firstword.agent.llm.local import LocalLLM
@@ -40,15 +40,16 @@ class Agent(anyio.AsyncContextManagerMixin):
     """Use it with `async with`, which loads and warms the backends and opens the speaker.
 
     `llm`, `voice` and `transcriber` are objects, or strings as on the command line; `llm=False` makes an agent that can
-    only `say`. `config` is a TOML file or a preset, and any of its settings can be given as a keyword.
+    only `say`. A list of LLMs or of voices is a fallback chain.
+    `config` is a TOML file or a preset, and any of its settings can be given as a keyword.
     `tools` are typed functions that the LLM may call.
     `on_text` gets each piece of a reply as it is written, and `on_turn` each turn when it ends.
     """
 
     def __init__(
         self,
-        llm: LanguageModel | str | Literal[False] | None = None,
-        voice: Voice | str | None = None,
+        llm: LanguageModel | str | Sequence[LanguageModel | str] | Literal[False] | None = None,
+        voice: Voice | str | Sequence[Voice | str] | None = None,
         *,
         transcriber: Transcriber | str | None = None,
         tools: Iterable[Callable[..., Any]] = (),
@@ -59,17 +60,15 @@ class Agent(anyio.AsyncContextManagerMixin):
         **settings: Any,
     ) -> None:
         given = {"llm": llm, "voice": voice, "transcriber": transcriber}
-        named = {name: value for name, value in given.items() if isinstance(value, str)}
+        named = {name: value for name, value in given.items() if all(isinstance(one, str) for one in listed(value))}
         self.settings = chosen = load_settings(config, **named, **settings)
-        if llm is None or isinstance(llm, str):
-            llm = llm_for(chosen)
-        self._llm = None if llm is False else llm
-        self._voice = voice_for(chosen) if voice is None or isinstance(voice, str) else voice
+        self._llm = None if llm is False else llm_for(chosen, llm)
+        self._voice = voice_for(chosen, voice)
         self._transcriber = None if isinstance(transcriber, str) else transcriber
         self._toolbox = Toolbox(tools, chosen.tool_timeout_s)
         if self._llm and self._toolbox.declarations:
             require_tool_support(self._llm)
-        self._objects = {name: label(given[name]) for name in ("llm", "voice") if given[name] and name not in named}
+        self._objects = {name: _labels(given[name]) for name in ("llm", "voice") if given[name] and name not in named}
         self._given_sink = sink
         self._on_text = on_text
         self._on_turn = on_turn
@@ -155,7 +154,7 @@ class Agent(anyio.AsyncContextManagerMixin):
             stack.enter_context(ungrouped())
             self._record = stack.enter_context(recording(self.settings, **self._objects))
             self._sink = await self._open_sink(stack)
-            pace = Pace(shared_cores=isinstance(self._llm, LocalLLM))
+            pace = Pace(shared_cores=any(isinstance(llm, LocalLLM) for llm in members(self._llm)[:1]))
             self._new_reply = partial(Reply, voice=self._voice, sink=self._sink, style=self.settings, pace=pace)
             self._tasks = await stack.enter_async_context(anyio.create_task_group())
             self._backends = Backends(self._tasks, self.settings)
@@ -195,10 +194,10 @@ class Agent(anyio.AsyncContextManagerMixin):
                 await self._voice.warm()
 
     async def _load(self) -> None:
+        from firstword.pipeline.delivery import require_voice
+
         await self._backends.open(self._llm, self._voice)
-        for name in ("sample_rate", "language", "accepts", "longest_phrase"):
-            if not hasattr(self._voice, name):
-                raise FirstwordError(f"the voice {label(self._voice)} has no `{name}`; see the Voice contract")
+        require_voice(self._voice, f"the voice {label(self._voice)}")
         self._cold = False
 
     def _require_llm(self) -> LanguageModel:
@@ -216,7 +215,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         turn = Turn(prompt=prompt)
         exchange = Exchange(turn, hold)
 
-        def source() -> AsyncIterable[str | ToolCall | None]:
+        def source() -> AsyncIterable[str | ToolCall]:
             if not self._toolbox.declarations:
                 return llm([*self.history, {"role": "user", "content": prompt}])
             return exchange.with_tools(llm, self.history, self._toolbox, tasks.start_soon, self.settings.timeout_s / 2)
@@ -283,3 +282,8 @@ class Agent(anyio.AsyncContextManagerMixin):
                 await llm.prepare(self.history)
             except Exception as error:  # if it matters, the next turn meets it too, and reports it
                 logger.debug("the LLM could not prepare: %s", describe(error))
+
+
+def _labels(backends: object) -> str | list[str]:
+    labels = [*map(label, listed(backends))]
+    return labels if len(labels) > 1 else labels[0]

@@ -1,27 +1,89 @@
-"""Keeps backends open for as long as the agent is."""
+"""Makes the backends that the settings name, and keeps them open for as long as the agent is."""
 
-from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from functools import cache, partial
+from typing import TypeVar, cast
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from firstword.agent.llm import choose_llm
 from firstword.agent.settings import Settings
+from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import LanguageModel, Voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 from firstword.pipeline.inference.placement import placed
+from firstword.pipeline.trace.records import without_credentials
 from firstword.tts import choose_voice
 
-
-def llm_for(settings: Settings) -> LanguageModel:
-    return choose_llm(
-        settings.llm, model=settings.model, max_tokens=settings.max_tokens, temperature=settings.temperature
-    )
+T = TypeVar("T")
 
 
-def voice_for(settings: Settings) -> Voice:
-    return choose_voice(settings.voice, speed=settings.speed)
+def llm_for(settings: Settings, given: LanguageModel | Sequence[LanguageModel | str] | None = None) -> LanguageModel:
+    """One LLM, or a chain of them. `given` stands in place of `settings.llm`."""
+    links = llm_links(settings, given)
+    if len(links) == 1:
+        return links[0].make()
+    from firstword.agent.llm.fallback import FallbackLLM
+
+    return FallbackLLM(links, deadline_s=settings.llm_deadline_ms / 1000, timeout_s=settings.timeout_s)
+
+
+def llm_links(
+    settings: Settings, given: LanguageModel | Sequence[LanguageModel | str] | None = None
+) -> list[Link[LanguageModel]]:
+    choose = partial(choose_llm, max_tokens=settings.max_tokens, temperature=settings.temperature)
+    first, *rest = listed(given or settings.llm)
+    return [_link(first, partial(choose, model=settings.model)), *(_link(llm, choose) for llm in rest)]
+
+
+def voice_for(settings: Settings, given: Voice | Sequence[Voice | str] | None = None) -> Voice:
+    """One voice, or a chain of them that ends in espeak-ng. `given` stands in place of `settings.voice`."""
+    links = voice_links(settings, given)
+    if settings.phrase_cache_mb:
+        from firstword.tts.cache import CachedVoice, Store
+
+        store = Store(settings.phrase_cache_mb)
+
+        def cached(link: Link[Voice]) -> Link[Voice]:
+            return Link(link.name, lambda: CachedVoice(link.make(), store, link))
+
+        links = [*map(cached, links)]
+    if len(links) == 1:
+        return links[0].make()
+    from firstword.tts.fallback import FallbackVoice
+
+    deadline_s = settings.voice_deadline_ms / 1000
+    chain = FallbackVoice(links, deadline_s=deadline_s, timeout_s=settings.timeout_s, speed=settings.speed)
+    if not any(link.name.partition(":")[0] == "espeak" for link in links):
+        chain.last_resort = Link("espeak", lambda: choose_voice(f"espeak:{chain.language}", speed=settings.speed))
+    return chain
+
+
+def voice_links(settings: Settings, given: Voice | Sequence[Voice | str] | None = None) -> list[Link[Voice]]:
+    return [_link(voice, partial(choose_voice, speed=settings.speed)) for voice in listed(given or settings.voice)]
+
+
+def listed(backends: T | Sequence[T | str]) -> list[T | str]:
+    return list(backends) if isinstance(backends, list | tuple) else [cast(T, backends)]
+
+
+def members(backend: T) -> list[T]:
+    """The backends of a chain that can be made, or else the one backend."""
+    if not isinstance(backend, Chain):
+        return [backend]
+    made = []
+    for link in backend.links:
+        with suppress(FirstwordError):  # the chain reports it when it opens
+            made.append(link.make())
+    return made
+
+
+def _link(backend: T | str, choose: Callable[[str], T]) -> Link[T]:
+    if isinstance(backend, str):
+        return Link(label(backend), cache(partial(choose, backend)))
+    return Link(label(backend), lambda: backend)
 
 
 class Backends:
@@ -53,7 +115,9 @@ class Backends:
 
 
 def label(backend: object) -> str:
-    """What to call a backend that was given as an object."""
+    """What to call a backend in traces and messages."""
+    if isinstance(backend, str):
+        return without_credentials(backend.strip())
     return f"<{getattr(backend, '__qualname__', type(backend).__qualname__)}>"
 
 

@@ -1,16 +1,16 @@
 """One prompt and all that answers it: the model's text, and any rounds of tool calls and their results."""
 
-import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import Any, NamedTuple
 
 import anyio
 
-from firstword.agent.tools import Toolbox, as_message
+from firstword.agent.backends import members
+from firstword.agent.tools import Toolbox, as_message, takes_tools
 from firstword.pipeline.contracts import LanguageModel, Message, ToolCall
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.hold import Hold
-from firstword.pipeline.streams import checked, closing
+from firstword.pipeline.streams import BUSY, checked, closing
 from firstword.pipeline.trace import Turn, stage
 
 MOST_ROUNDS = 8
@@ -24,7 +24,7 @@ class _Round(NamedTuple):
 
 
 def require_tool_support(llm: LanguageModel) -> None:
-    if "tools" not in inspect.signature(llm).parameters:
+    if (llms := members(llm)) and not any(map(takes_tools, llms)):
         raise FirstwordError(
             "this LLM cannot call tools; use a server, such as llm='ollama:qwen3', "
             "or give your own LLM function a `tools` parameter"
@@ -51,8 +51,8 @@ class Exchange:
         toolbox: Toolbox,
         start_soon: Callable[..., Any],
         pulse_s: float,
-    ) -> AsyncIterator[str | ToolCall | None]:
-        """Ask again after each round of calls. While tools run, a None every `pulse_s` shows that nothing is stuck."""
+    ) -> AsyncIterator[str | ToolCall]:
+        """Ask again after each round of calls. While tools run, `BUSY` every `pulse_s` shows that nothing is stuck."""
         while True:
             calls = []
             messages = [dict(message) for message in (*history, *self._messages(self._written))]
@@ -66,13 +66,14 @@ class Exchange:
             if len(self._rounds) == MOST_ROUNDS:
                 raise FirstwordError(f"the LLM was still calling tools after {MOST_ROUNDS} rounds; ask more simply")
             while self._hold and not await _within(pulse_s, self._hold.commit):
-                yield None
+                yield BUSY
             started = toolbox.start(calls, start_soon)
             self._rounds.append(_Round(len(self._written), calls, [result for result, _ in started]))
             with stage("tool"):
                 for _, done in started:
                     while not await _within(pulse_s, done.wait):
-                        yield None
+                        yield BUSY
+            yield BUSY
             if self._written[-1:].strip():
                 yield "\n"
 

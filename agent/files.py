@@ -3,7 +3,7 @@
 import codecs
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from firstword.pipeline.errors import FirstwordError
@@ -70,7 +70,13 @@ def read_text(path: str | os.PathLike[str]) -> str:
     return "".join(text_pieces(path))
 
 
-def refuse_to_overwrite(source: Path | None, *outputs: Path | None) -> None:
-    for output in outputs:
-        if source and output and output.expanduser().resolve() == source.expanduser().resolve():
-            raise FirstwordError(f"{source} is both read and written; give the output another path")
+def refuse_to_overwrite(source: Path | None, out: Path | None, trace: Path | None) -> None:
+    refuse_to_share({"the input": source}, {"--out": out, "--trace": trace})
+
+
+def refuse_to_share(inputs: Mapping[str, Path | None], outputs: Mapping[str, Path | None]) -> None:
+    """No output may be the same file as an input or another output. The keys are what to call them."""
+    taken = {path.expanduser().resolve(): name for name, path in inputs.items() if path}
+    for name, path in outputs.items():
+        if path and (first := taken.setdefault(path.expanduser().resolve(), name)) != name:
+            raise FirstwordError(f"{first} and {name} are both {path}; give {name} another path")

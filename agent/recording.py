@@ -18,11 +18,14 @@ logger = logging.getLogger("firstword")
 
 WINDOW = 50  # turns
 # A list of what may be saved, so that a setting added later cannot leak into a trace.
-SAVED_SETTINGS = ("llm", "model", "voice", "chunking", "stream_audio", "warm", "buffer_ms", "pronunciations")
+SAVED_SETTINGS = (
+    *("llm", "model", "voice", "speed", "device", "precision"),
+    *("chunking", "stream_audio", "warm", "buffer_ms", "pronunciations"),
+)
 
 
 @contextmanager
-def recording(settings: Settings, **labels: str) -> Iterator[Callable[[Turn], None]]:
+def recording(settings: Settings, **labels: str | list[str]) -> Iterator[Callable[[Turn], None]]:
     """Opens `settings.trace`, and gives the function to call as each turn ends. `labels` replace saved settings."""
     budgets, saved = RollingBudgets(settings.budgets), saved_settings(settings) | labels
     with ExitStack() as stack:
@@ -38,11 +41,13 @@ def recording(settings: Settings, **labels: str) -> Iterator[Callable[[Turn], No
 
 def saved_settings(settings: Settings) -> dict[str, Any]:
     values = {name: getattr(settings, name) for name in SAVED_SETTINGS}
-    return {
-        name: without_credentials(value) if isinstance(value, str) else value
-        for name, value in values.items()
-        if value not in (None, {})
-    }
+    return {name: _public(value) for name, value in values.items() if value not in (None, {})}
+
+
+def _public(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_public, value)]
+    return without_credentials(value) if isinstance(value, str) else value
 
 
 class RollingBudgets:

@@ -1,5 +1,6 @@
 """Every setting, and where it comes from: arguments beat FIRSTWORD_* variables, which beat the config file."""
 
+import math
 import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -15,18 +16,25 @@ from firstword.tts import DEFAULT_VOICE
 CONFIG_VERSION = 1
 SYSTEM = "You are a helpful assistant. Reply with one or two short sentences."
 TABLES = ("pronunciations", "budgets")
-POSITIVE = ("timeout_s", "max_tokens", "buffer_ms", "end_of_turn_ms", "tool_timeout_s", "speed", "max_sessions")
+CHAINS = ("llm", "voice")
+POSITIVE = (
+    *("timeout_s", "max_tokens", "buffer_ms", "end_of_turn_ms", "tool_timeout_s", "speed", "max_sessions"),
+    *("llm_deadline_ms", "voice_deadline_ms"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Style):
-    llm: str = DEFAULT_LLM
+    llm: str | list[str] = DEFAULT_LLM
+    llm_deadline_ms: float = 3000
     model: str | None = None
     system: str = SYSTEM
     max_tokens: int | None = None
     temperature: float | None = None
     history_tokens: int = 1200
-    voice: str = DEFAULT_VOICE
+    voice: str | list[str] = DEFAULT_VOICE
+    voice_deadline_ms: float = 1000
+    phrase_cache_mb: float = 0
     speed: float = 1.0
     device: Device = "auto"
     precision: Precision = "fp32"
@@ -64,12 +72,16 @@ def load_settings(config: str | os.PathLike[str] | None = None, **given: Any) ->
 
     values: dict[str, Any] = {}
     for where, layer in layers:
-        if layer.get("llm", values.get("llm")) != values.get("llm", layer.get("llm")):
+        checked = {name: _checked(name, value, where) for name, value in layer.items()}
+        if "llm" in checked and "llm" in values and _first(checked["llm"]) != _first(values["llm"]):
             values.pop("model", None)  # it named a model of the backend that is being replaced
-        for name, value in layer.items():
-            checked = _checked(name, value, where)
-            values[name] = values.get(name, {}) | checked if name in TABLES else checked
+        for name, value in checked.items():
+            values[name] = values.get(name, {}) | value if name in TABLES else value
     return Settings(**values)
+
+
+def _first(chain: str | list[str]) -> str:
+    return chain if isinstance(chain, str) else chain[0]
 
 
 def presets() -> dict[str, Path]:
@@ -104,6 +116,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
         close = get_close_matches(name.lower(), NAMES, 1)
         fix = f"did you mean {close[0]!r}?" if close else f"the settings are {', '.join(sorted(NAMES))}"
         raise FirstwordError(f"unknown setting {name!r} {where}; {fix}")
+    if name in CHAINS:
+        return _checked_chain(name, value, where)
     from pydantic import TypeAdapter, ValidationError
 
     kind: Any = Settings.__dataclass_fields__[name].type
@@ -114,6 +128,16 @@ def _checked(name: str, value: Any, where: str) -> Any:
         raise FirstwordError(f"bad {name} {value!r} {where}; {problem}") from error
     if name in POSITIVE and not value > 0:
         raise FirstwordError(f"bad {name} {value!r} {where}; it should be above 0")
+    if name == "phrase_cache_mb" and not 0 <= value < math.inf:
+        raise FirstwordError(f"bad {name} {value!r} {where}; it should be a size in megabytes, or 0 for no cache")
     if name == "budgets" and not all(limit > 0 for limit in value.values()):
         raise FirstwordError(f"bad budgets {value!r} {where}; each should be a number of milliseconds above 0")
     return value
+
+
+def _checked_chain(name: str, value: Any, where: str) -> str | list[str]:
+    specs = list(value) if isinstance(value, list | tuple) else [value]
+    if not specs or not all(isinstance(spec, str) for spec in specs):
+        # The value is not shown: a URL in it may hold a key.
+        raise FirstwordError(f"bad {name} {where}; it should be a string, or a list of one or more strings")
+    return specs if len(specs) > 1 else str(specs[0])

@@ -14,18 +14,32 @@ from firstword.pipeline.heard import Heard
 from firstword.pipeline.phrases import Phrases
 from firstword.pipeline.style import Style
 from firstword.pipeline.text.pace import Pace
+from firstword.pipeline.trace.marks import Marks
 
 MOST_FAILURES = 3  # in a row; then the voice is taken to be broken
+
+
+def require_voice(voice: object, name: str = "it") -> None:
+    for attribute in ("sample_rate", "language", "accepts", "longest_phrase"):
+        if not hasattr(voice, attribute):
+            raise FirstwordError(f"{name} has no `{attribute}`; see the Voice contract")
+
+
+def require_samples(samples: object) -> None:
+    if not isinstance(samples, np.ndarray) or samples.ndim != 1 or samples.dtype.kind != "f":
+        raise FirstwordError("its audio is not a one-dimensional array of floats; give that, or bytes of PCM")
 
 
 class Delivery:
     """To the voice it is both the phrases and the `Speech`."""
 
-    def __init__(self, voice: Voice, phrases: Phrases, sink: Sink, style: Style, pace: Pace) -> None:
+    def __init__(self, voice: Voice, phrases: Phrases, sink: Sink, style: Style, pace: Pace, marks: Marks) -> None:
         self.heard = Heard()
         self.error: str | None = None
         self.first_phrase_at: float | None = None
         self.first_audio_at: float | None = None
+        self.stages_before_audio: set[str] = set()
+        self._marks = marks
         self._voice, self._phrases, self._sink, self._style, self._pace = voice, phrases, sink, style, pace
         self._samples = 0
         self._withheld: list[Samples] = []
@@ -87,14 +101,15 @@ class Delivery:
         self.heard.place(words)
 
     async def play(self, samples: Samples) -> None:
-        if not isinstance(samples, np.ndarray) or samples.ndim != 1 or samples.dtype.kind != "f":
-            raise FirstwordError("its audio is not a one-dimensional array of floats; give that, or bytes of PCM")
+        require_samples(samples)
         if not len(samples):
             return
         if self.first_audio_at is None:
             self.first_audio_at = anyio.current_time()
+            self.stages_before_audio = {span.name for span in self._marks.spans}
+            unusual = self.error or self.stages_before_audio & {"cache", "fallback"}
             # Only the first phrase shows how fast the voice can be: it takes its time over those that can wait.
-            if self.first_phrase_at is not None and not self.error:
+            if self.first_phrase_at is not None and not unusual:
                 self._pace.note_voice(self.first_audio_at - self.first_phrase_at)
         self._failures = 0
         self._samples += len(samples)

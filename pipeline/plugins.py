@@ -2,16 +2,28 @@
 
 import importlib
 import sys
+from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
 
 from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.trace.records import without_credentials
 
 
 def installed(group: str) -> list[str]:
     from importlib.metadata import entry_points
 
     return sorted(entry_points(group=group).names)
+
+
+def load(spec: str, group: str, kind: str, built_in: Iterable[str]) -> object:
+    """The plug-in that `spec` names. The error for any other name lists all the choices."""
+    if (found := find(spec, group)) is None:
+        raise FirstwordError(
+            f"unknown {kind} {without_credentials(spec)!r}; choose {', '.join([*built_in, *installed(group)])}, "
+            "a base URL such as http://localhost:8000/v1, or module:attribute for a module that Python can import"
+        )
+    return found
 
 
 def find(spec: str, group: str) -> object | None:

@@ -15,7 +15,7 @@ from firstword.pipeline.delivery import Delivery
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.phrases import Phrases, Token
-from firstword.pipeline.streams import CLEAN_UP_S, checked, closing
+from firstword.pipeline.streams import CLEAN_UP_S, checked, closing, shows_life
 from firstword.pipeline.style import Style
 from firstword.pipeline.text import Reader, ReasoningFilter
 from firstword.pipeline.text.chunker import Chunker
@@ -61,9 +61,8 @@ class Reply:
         send, receive = anyio.create_memory_object_stream[Token](TOKENS_QUEUED)
         reader = Reader(voice.language, style.pronunciations)
         chunker = Chunker(style.chunking, voice.accepts, voice.longest_phrase, self._pace)
-        delivery = Delivery(
-            voice, Phrases(receive, reader, chunker, self._pace, self._sink), self._sink, style, self._pace
-        )
+        phrases = Phrases(receive, reader, chunker, self._pace, self._sink)
+        delivery = Delivery(voice, phrases, self._sink, style, self._pace, self._marks)
         self._pace.begin_reply()
         finished = failed = False
         try:
@@ -109,9 +108,12 @@ class Reply:
                     self._asked_at = anyio.current_time()
                     async with closing(checked(source())) as stream:
                         async for item in stream:
-                            watchdog.deadline = math.inf
+                            # A full queue waits for the listener, which is no fault of the LLM's.
+                            if excused := shows_life(item) or send.statistics().current_buffer_used == TOKENS_QUEUED:
+                                watchdog.deadline = math.inf
                             await self._pass_on(item, reasoning, send)
-                            watchdog.deadline = anyio.current_time() + patience
+                            if excused:
+                                watchdog.deadline = anyio.current_time() + patience
                 if watchdog.cancelled_caught:
                     raise FirstwordError(f"the LLM sent nothing for {patience:g} s; check it, or raise timeout_s")
             except FirstwordError as error:
@@ -126,7 +128,9 @@ class Reply:
             await self._send(reasoning.feed(item), send)
         elif isinstance(item, ToolCall):
             await send.send(Token("", anyio.current_time(), breaks=True))
-        elif item is not None:  # None is what an SDK's chunk without content holds
+        elif item is None:  # what an SDK's chunk without content holds
+            await anyio.lowlevel.checkpoint()
+        else:
             raise FirstwordError(f"the LLM yielded {type(item).__name__}, not text; yield strings")
 
     async def _send(self, text: str, send: MemoryObjectSendStream[Token]) -> None:
@@ -162,3 +166,4 @@ class Reply:
         if delivery.first_audio_at is not None:
             turn.first_byte_ms = rounded(marks.ms(delivery.first_audio_at))
         turn.measure(marks, position.onset)
+        turn.cached = bool(position.onset) and "cache" in delivery.stages_before_audio

@@ -1,4 +1,4 @@
-"""Tidies up after a plug-in's async generator."""
+"""Reads a plug-in's async generator, and tidies up after it."""
 
 from collections.abc import AsyncIterable
 from types import TracebackType
@@ -11,6 +11,18 @@ from firstword.pipeline.errors import FirstwordError
 T = TypeVar("T")
 
 CLEAN_UP_S = 1.0
+
+
+class _Busy(str):
+    pass
+
+
+BUSY: str = _Busy()
+"""Empty text that shows work to be going on, such as a tool's. Any other empty item does not put off a time-out."""
+
+
+def shows_life(item: object) -> bool:
+    return item is BUSY or bool(item.strip() if isinstance(item, str) else item)
 
 
 class closing(Generic[T]):

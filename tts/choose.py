@@ -36,12 +36,7 @@ def choose_voice(spec: str, *, speed: float = 1.0) -> Voice:
 
 
 def _plugin(spec: str) -> Voice:
-    found = plugins.find(spec, ENTRY_POINTS)
-    if found is None:
-        choices = ", ".join([*LOCAL, *CLOUD, *plugins.installed(ENTRY_POINTS)])
-        raise FirstwordError(
-            f"unknown voice {spec!r}; choose {choices}, a base URL or module:attribute (`firstword voices` lists them)"
-        )
+    found = plugins.load(spec, ENTRY_POINTS, "voice", [*LOCAL, *CLOUD, "a name from `firstword voices`"])
     if not hasattr(found, "speak"):
         raise FirstwordError(f"{spec} is not a voice; wrap a function in firstword.tts.FunctionVoice")
     return cast(Voice, found)

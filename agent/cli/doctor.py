@@ -5,25 +5,30 @@ import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import asdict, dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
+import anyio
 import typer
 
+from firstword.agent.backends import label, llm_links, voice_links
 from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import plain, show_json
 from firstword.agent.hearing import Microphone
 from firstword.agent.hearing.transcribers import choose_transcriber
-from firstword.agent.llm import choose_llm
 from firstword.agent.llm.remote import RemoteLLM
 from firstword.agent.output import speaker
 from firstword.agent.settings import Settings, load_settings
 from firstword.pipeline.audio import FileSink, NoDevice
+from firstword.pipeline.chain import Link
 from firstword.pipeline.errors import describe
 from firstword.pipeline.inference.cache import cache_folder
-from firstword.tts import choose_voice
+from firstword.pipeline.inference.placement import placed
+from firstword.tts.choose import CLOUD
 
 SLOW_DEVICE_S = 0.02
+VOICE_ANSWERS_S = 10
 ROOM_FOR_MODELS = 2e9
 
 Status = Literal["ok", "note", "FAIL"]
@@ -44,9 +49,10 @@ def doctor(flags: Flags) -> None:
     findings: list[Finding] = []
 
     async def examine() -> None:
-        for name, check in CHECKS.items():
+        for name, check in _checks(settings):
             try:
-                status, detail = await check(settings)
+                with placed(settings.device, settings.precision):
+                    status, detail = await check()
             except Exception as error:  # one broken part must not hide the others
                 status, detail = "FAIL", describe(error)
             findings.append(Finding(name, status.lower(), detail))
@@ -127,21 +133,25 @@ async def _cache(settings: Settings) -> Outcome:
     return "ok", f"{folder}, with {free / 1e9:.0f} GB free"
 
 
-async def _voice(settings: Settings) -> Outcome:
-    return await _loads(settings.voice, choose_voice(settings.voice))
+async def _link(link: Link[Any]) -> Outcome:
+    from firstword.tts.fallback import try_out
 
-
-async def _llm(settings: Settings) -> Outcome:
-    llm = choose_llm(settings.llm, model=settings.model)
-    if isinstance(llm, RemoteLLM):
-        async with llm:
-            await llm.check()
-        return "ok", "the server answers, and does not refuse the key"
-    return await _loads(settings.llm, llm)
+    backend = link.make()
+    if isinstance(backend, RemoteLLM):
+        async with backend:
+            await backend.check()
+        return "ok", f"{link.name}: the server answers, and does not refuse the key"
+    if link.name.partition(":")[0].lower() in (*CLOUD, "http", "https"):  # it opens even while its service is down
+        with anyio.move_on_after(VOICE_ANSWERS_S):
+            async with backend:
+                await try_out(backend)
+            return "ok", f"{link.name} answers, and can say a word"
+        return "FAIL", f"{link.name} gave no sound in {VOICE_ANSWERS_S} s; check the address and the network"
+    return await _loads(link.name, backend)
 
 
 async def _transcriber(settings: Settings) -> Outcome:
-    return await _loads(settings.transcriber, choose_transcriber(settings.transcriber), "talk")
+    return await _loads(label(settings.transcriber), choose_transcriber(settings.transcriber), "talk")
 
 
 async def _loads(spec: str, backend: object, command: str = "ask") -> Outcome:
@@ -156,14 +166,13 @@ async def _loads(spec: str, backend: object, command: str = "ask") -> Outcome:
     return "ok", f"{spec} loads"
 
 
-CHECKS: dict[str, Callable[[Settings], Awaitable[Outcome]]] = {
-    "speaker": _speaker,
-    "microphone": _microphone,
-    "devices": _devices,
-    "runtime": _runtime,
-    "gpu": _gpu,
-    "cache": _cache,
-    "voice": _voice,
-    "llm": _llm,
-    "transcriber": _transcriber,
-}
+def _checks(settings: Settings) -> list[tuple[str, Callable[[], Awaitable[Outcome]]]]:
+    """Each backend of a chain gets a line of its own, since the chain would hide one that is broken."""
+    machine = {"speaker": _speaker, "microphone": _microphone, "devices": _devices}
+    machine |= {"runtime": _runtime, "gpu": _gpu, "cache": _cache}
+    return [
+        *((name, partial(check, settings)) for name, check in machine.items()),
+        *(("voice", partial(_link, link)) for link in voice_links(settings)),
+        *(("llm", partial(_link, link)) for link in llm_links(settings)),
+        ("transcriber", partial(_transcriber, settings)),
+    ]

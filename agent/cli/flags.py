@@ -13,14 +13,18 @@ from typer import Option
 from firstword.agent.cli.terminal import only_json
 from firstword.pipeline.errors import FirstwordError
 
-LLM_HELP = "local:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, ollama:MODEL, a base URL, module:attribute, or paced."
+LLM_HELP = (
+    "local:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, ollama:MODEL, a base URL, module:attribute, or paced. "
+    "Repeat it for a fallback chain."
+)
+VOICE_HELP = "A name from `firstword voices`, a base URL, or module:attribute. Repeat it for a fallback chain."
 
 
 @dataclass
 class Flags:
     llm: Annotated[list[str] | None, Option(metavar="SPEC", help=LLM_HELP)] = None
     model: Annotated[str | None, Option(metavar="NAME", help="The model to ask a server for.")] = None
-    voice: Annotated[list[str] | None, Option(metavar="SPEC", help="piper:NAME_OR_PATH or module:attribute.")] = None
+    voice: Annotated[list[str] | None, Option(metavar="SPEC", help=VOICE_HELP)] = None
     speed: Annotated[float | None, Option(metavar="RATE", help="The speaking rate; 1 is the voice's own.")] = None
     device: Annotated[str | None, Option(metavar="auto|cpu|cuda|coreml", help="Where local models run.")] = None
     precision: Annotated[str | None, Option(metavar="fp32|fp16|int8", help="A local voice's precision.")] = None
@@ -43,9 +47,7 @@ class Flags:
         given = asdict(self)
         del given["json"]
         for name in ("llm", "voice"):
-            if len(given[name] or ()) > 1:
-                raise FirstwordError(f"--{name} is given more than once, and fallback is not supported; keep one")
-            given[name] = given[name][0] if given[name] else None
+            given[name] = given[name][0] if len(given[name] or ()) == 1 else given[name] or None
         given["budgets"] = dict(_budget(text) for text in given.pop("budget") or ()) or None
         return given
 

@@ -47,13 +47,7 @@ def choose_llm(
 
 
 def _plugin(spec: str) -> LanguageModel:
-    found = plugins.find(spec, _ENTRY_POINTS)
-    if found is None:
-        choices = ", ".join([*_BUILT_IN, *plugins.installed(_ENTRY_POINTS)])
-        raise FirstwordError(
-            f"unknown LLM {spec!r}; choose {choices}, a base URL such as http://localhost:8000/v1, "
-            "or module:attribute for a module that Python can import"
-        )
+    found = plugins.load(spec, _ENTRY_POINTS, "LLM", _BUILT_IN)
     if not callable(found) or inspect.iscoroutinefunction(found) or inspect.isgeneratorfunction(found):
         raise FirstwordError(f"{spec} is not a language model; write it as `async def llm(messages)` that yields text")
     return cast(LanguageModel, found)

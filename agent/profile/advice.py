@@ -38,6 +38,9 @@ FIXES = {
 }
 WITHOUT_A_SETTING = {
     "other": "No stage explains that time: look for a busy CPU, or mark more stages.",
+    "fallback": "That time went to a backend that failed: mend it, or lower voice_deadline_ms or llm_deadline_ms.",
+    "queue": "The voice was waiting for a core: run fewer sessions at once, or add cores.",
+    "network": "That is the way to the service and back: use a nearer region, or a local backend.",
     "input": "That is the wait for the text itself: send it sooner.",
 }
 

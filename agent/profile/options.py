@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from firstword.agent.files import refuse_to_share
 from firstword.agent.settings import Settings
 from firstword.pipeline.errors import FirstwordError
 
@@ -16,7 +17,7 @@ CLASHES = {
 }
 NEEDS_A_RUN = (
     *("prompts", "turns", "ladder", "compare", "replay", "voice_only", "play"),
-    *("llm", "model", "voice", "system", "chunking", "speaker", "out", "trace"),
+    *("llm", "model", "voice", "speed", "device", "precision", "system", "chunking", "speaker", "out", "trace"),
 )
 
 
@@ -57,10 +58,7 @@ class Options:
         outputs = {"--report": self.report, "--csv": self.csv, "--perfetto": self.perfetto}
         if not self.saved:
             outputs |= {"--out": settings.out, "--trace": settings.trace}
-        taken = {path.expanduser().resolve(): name for name, path in inputs.items() if path}
-        for name, path in outputs.items():
-            if path and (first := taken.setdefault(path.expanduser().resolve(), name)) != name:
-                raise FirstwordError(f"{first} and {name} are both {path}; give {name} another path")
+        refuse_to_share(inputs, outputs)
 
 
 def _flag(name: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import anyio
 
+from firstword.agent.backends import listed
 from firstword.pipeline.contracts import Message
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace.records import Record
@@ -18,7 +19,7 @@ from firstword.pipeline.trace.storage import read_trace
 logger = logging.getLogger("firstword")
 
 MOST_TURNS = 1_000
-REPLAYED_SETTINGS = ("voice", "chunking", "stream_audio", "buffer_ms", "pronunciations")
+REPLAYED_SETTINGS = ("voice", "speed", "precision", "chunking", "stream_audio", "buffer_ms", "pronunciations")
 
 
 class ReplayedLLM:
@@ -72,6 +73,7 @@ def recorded_settings(record: Record, given: dict[str, Any]) -> dict[str, Any]:
         if name in REPLAYED_SETTINGS and given.get(name) is None and not os.environ.get(f"FIRSTWORD_{name.upper()}")
     }
     # Opening someone's trace must not import the module, or call the server, that it names.
-    if not str(voice := settings.get("voice", "piper")).partition(":")[0] == "piper":
+    voice = settings.get("voice", "piper")
+    if any(str(spec).partition(":")[0] != "piper" for spec in listed(voice)):
         raise FirstwordError(f"the trace was recorded with the voice {voice!r}; name that one or another with --voice")
     return settings

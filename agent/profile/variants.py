@@ -52,12 +52,12 @@ class Variant:
         return {name: value for name, value in saved_settings(self.settings).items() if name not in unnamed}
 
     def agent(self, sink: Sink, on_turn: Callable[[Turn], None]) -> Agent:
-        agent = Agent(sink=sink, on_turn=on_turn, **self.given)
+        agent = Agent(sink=sink, on_turn=on_turn, **self.given, phrase_cache_mb=0)  # a hit would measure nothing
         agent.settings = replace(agent.settings, trace=None, budgets={})  # the profiler sees to both, for all variants
         return agent
 
     def _objects(self) -> list[str]:
-        return [name for name in BACKENDS if not isinstance(self.given.get(name), str | None)]
+        return [name for name in BACKENDS if not isinstance(self.given.get(name), str | list | None)]
 
 
 def ladder(given: dict[str, Any]) -> list[Variant]:
@@ -79,6 +79,8 @@ def compared(given: dict[str, Any], changes: Sequence[str]) -> list[Variant]:
         key = key.lstrip("-").replace("-", "_")
         if not value or not key.isidentifier():
             raise FirstwordError(f"bad --compare {change!r}; write it as llm=paced, voice=piper:NAME or config=FILE")
+        if key == "phrase_cache_mb":
+            raise FirstwordError("profile always runs without the phrase cache; see its hits with `firstword chat`")
         if key in NOT_COMPARABLE:
             raise FirstwordError(f"{key} does not change how fast a turn is; compare llm, voice, config or the like")
         load_settings(**{key: value})

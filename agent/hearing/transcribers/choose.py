@@ -43,13 +43,7 @@ def choose_transcriber(spec: str, *, language: str = "en") -> Transcriber:
 
 
 def _plugin(spec: str) -> Transcriber:
-    found = plugins.find(spec, _ENTRY_POINTS)
-    if found is None:
-        choices = ", ".join([*_BUILT_IN, *plugins.installed(_ENTRY_POINTS)])
-        raise FirstwordError(
-            f"unknown transcriber {spec!r}; choose {choices}, a base URL such as http://localhost:8000/v1, "
-            "or module:attribute for a module that Python can import"
-        )
+    found = plugins.load(spec, _ENTRY_POINTS, "transcriber", _BUILT_IN)
     if not (callable(found) and any(map(inspect.iscoroutinefunction, (found, type(found).__call__)))):
         raise FirstwordError(
             f"{spec} is not a transcriber; write it as `async def transcribe(samples)` that returns text"

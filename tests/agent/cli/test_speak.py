@@ -115,11 +115,11 @@ def test_without_portaudio_a_wav_is_written_and_one_line_says_where_and_why(tmp_
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--voice", "nonesuch"], "unknown voice 'nonesuch'; use one of: piper:"),
+        (["--voice", "nonesuch"], "unknown voice 'nonesuch'; choose piper, "),
         (["--voice", "piper:nonesuch"], "unknown Piper voice"),
         (["--voice", "agent:echo"], "not a voice"),
         (["--llm", "nonesuch"], "unknown LLM 'nonesuch'"),
-        (["--llm", "paced", "--llm", "local"], "more than once"),
+        (["--llm", "nonesuch", "--llm", "ollama"], "no LLM of the chain can be opened"),
         (["--config", "wrong.toml"], "did you mean 'voice'"),
         (["--out", "missing/a.wav"], "cannot write missing/a.wav"),
         (["--llm", "{dead}"], "does not answer"),
@@ -165,7 +165,7 @@ def test_what_a_plug_in_prints_stays_out_of_the_json():
 
 def test_say_does_not_overwrite_the_file_that_it_reads():
     Path("a.txt").write_text("Mine.")
-    assert "both read and written" in firstword("say", "--file", "a.txt", "--out", "./a.txt").stderr
+    assert "the input and --out are both" in firstword("say", "--file", "a.txt", "--out", "./a.txt").stderr
     assert Path("a.txt").read_text() == "Mine."
 
 

@@ -1,0 +1,157 @@
+"""What chains of voices and of LLMs share: which backend to ask next, and how one that failed gets back in."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Generic, Self, TypeVar
+
+import anyio
+from anyio.abc import TaskStatus
+
+from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.trace.marks import Marks, _current
+
+logger = logging.getLogger("firstword")
+
+T = TypeVar("T")
+
+FIRST_REST_S, LONGEST_REST_S = 5.0, 300.0  # each rest is twice the last, until a whole reply has gone well
+
+
+class Link(Generic[T]):
+    """One backend of a chain. It is made when the chain opens, so that a missing key stops only this one."""
+
+    def __init__(self, name: str, make: Callable[[], T]) -> None:
+        self.name, self.make = name, make
+        self.backend: T
+        self.is_open = False
+        self.problem: str | None = None
+        """Why it is resting."""
+        self.rest_s = FIRST_REST_S
+
+    @property
+    def ready(self) -> bool:
+        return self.is_open and self.problem is None
+
+    async def rest(self) -> None:
+        seconds, self.rest_s = self.rest_s, min(2 * self.rest_s, LONGEST_REST_S)
+        await anyio.sleep(seconds)
+
+
+class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
+    """Holds no state of any reply, so that many may use it at once.
+
+    A backend gets `deadline_s` to answer. All of them together stay within `timeout_s`, after which the turn fails.
+    """
+
+    kind: str
+
+    def __init__(self, links: Sequence[Link[T]], *, deadline_s: float, timeout_s: float) -> None:
+        self.links = list(links)
+        self._share_s = timeout_s / (len(links) + 1)
+        self._deadline_s = min(deadline_s, self._share_s)
+
+    @property
+    def first(self) -> T:
+        """The backend that the next reply begins with."""
+        return next(self._in_turn())[0].backend
+
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        self._holding: list[anyio.CancelScope] = []
+        with ungrouped():
+            async with anyio.create_task_group() as self._tasks:
+                try:
+                    await self._open()
+                    if not any(link.is_open for link in self.links):
+                        causes = " | ".join(f"{link.name}: {link.problem}" for link in self.links)
+                        raise FirstwordError(f"no {self.kind} of the chain can be opened: {causes}")
+                    for link in self.links:
+                        if link.problem:
+                            self._tell(link, "cannot be opened")
+                    yield self
+                finally:
+                    for scope in (*self._holding, self._tasks.cancel_scope):
+                        scope.cancel()
+
+    async def _open(self) -> None:
+        async with anyio.create_task_group() as opening:
+            for link in self.links:
+                opening.start_soon(self._tasks.start, self._hold, link)
+
+    async def _hold(self, link: Link[T], *, task_status: TaskStatus[None]) -> None:
+        """Keep a backend open in a task of its own. If it cannot be opened, try again after each rest."""
+        while True:
+            try:
+                link.backend = backend = link.make()
+                async with backend if isinstance(backend, AbstractAsyncContextManager) else nullcontext():
+                    self._admit(backend)
+                    link.is_open, link.problem = True, None
+                    with anyio.CancelScope(shield=True) as scope:  # a cancelled reply still uses it while it unwinds
+                        self._holding.append(scope)
+                        if self._tasks.cancel_scope.cancel_called:
+                            return
+                        task_status.started()
+                        task_status = anyio.TASK_STATUS_IGNORED
+                        await anyio.sleep_forever()
+            except Exception as error:  # a plug-in may raise anything
+                link.problem = describe(error)
+            finally:
+                link.is_open = False
+            task_status.started()
+            task_status = anyio.TASK_STATUS_IGNORED
+            await link.rest()
+
+    def _admit(self, backend: T) -> None:
+        """Raise if a backend that has opened cannot be used."""
+
+    async def _try_out(self, backend: T) -> None:
+        """Make the smallest request that shows a backend to be working. It holds nothing that a user said."""
+        raise NotImplementedError
+
+    def _in_turn(self) -> Iterator[tuple[Link[T], bool]]:
+        """Each backend to ask, the resting ones last, and whether it has a deadline. The last hope has none."""
+        left = [link for link in self.links if link.is_open]
+        if not left:
+            raise FirstwordError(f"no {self.kind} of the chain is open; use it inside `async with`")
+        while left:
+            left.remove(link := min(left, key=lambda link: not link.ready))
+            yield link, any(other.ready for other in left)
+
+    def _worked(self, link: Link[T]) -> None:
+        link.problem, link.rest_s = None, FIRST_REST_S
+
+    def _failed(self, link: Link[T], problem: str, since: float | None = None) -> None:
+        """Rest a backend. The time from `since` is the current turn's `fallback` wait, whatever ran inside it."""
+        if since is not None and (marks := _current.get()):
+            lost_ms = marks.ms(since)
+            marks.spans[:] = [span for span in marks.spans if span.start_ms < lost_ms or span.name == "tool"]
+            marks.add("fallback", since, marks.clock())
+        if link.ready:
+            link.problem = problem
+            self._tell(link, "failed")
+            self._tasks.start_soon(self._recover, link)
+
+    def _tell(self, link: Link[T], what: str) -> None:
+        heir = next((other.name for other in self.links if other.ready), "none")
+        text = f"The {self.kind} {link.name} {what} ({link.problem}). Now in use: {heir}"
+        logger.warning("%s", "".join(filter(str.isprintable, text)))
+
+    async def _recover(self, link: Link[T]) -> None:
+        with Marks(anyio.current_time).current():  # this outlives the turn that it was started from
+            await link.rest()
+            while link.problem and await self._problem_with(link):
+                await link.rest()
+        link.problem = None
+
+    async def _problem_with(self, link: Link[T]) -> str | None:
+        with anyio.move_on_after(self._deadline_s):
+            try:
+                await self._try_out(link.backend)
+            except Exception as error:
+                return describe(error)
+            return None
+        return self._silence(self._deadline_s)
+
+    def _silence(self, seconds: float) -> str:
+        return f"nothing came for {seconds * 1000:.0f} ms; check it, or raise {self.kind.lower()}_deadline_ms"
