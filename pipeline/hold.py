@@ -22,7 +22,7 @@ class Hold:
         """Gives the words that have been played so far."""
         self._sink: Sink | None = None
         self._open = anyio.Event()
-        self._confirmed = False
+        self._confirmed = anyio.Event()
         self._acted = False
         self._blocked = False
         self._deferred: list[Callable[[], None]] = []
@@ -41,13 +41,13 @@ class Hold:
     def detach(self) -> None:
         """The reply is over, and the sink may go to another."""
         self._acted, self._sink = self.committed, None
-        self.dropped = self.dropped or not self._confirmed
+        self.dropped = self.dropped or not self._confirmed.is_set()
 
     def release(self) -> None:
         """Confirm the guess, or go on after a pause."""
-        if not self._confirmed and (self._blocked or (self._sink and self._sink.position().queued)):
+        if not self._confirmed.is_set() and (self._blocked or (self._sink and self._sink.position().queued)):
             self.marks.held_until(self.marks.clock())
-        self._confirmed = True
+        self._confirmed.set()
         self._open.set()
         if self._sink:
             self._sink.resume()
@@ -67,7 +67,13 @@ class Hold:
 
     def deferring(self, show: Callable[[str], None]) -> Callable[[str], None]:
         """`show`, with the calls that are made on a guess put off until it is confirmed."""
-        return lambda text: show(text) if self._confirmed else self._deferred.append(partial(show, text))
+        return lambda text: show(text) if self._confirmed.is_set() else self._deferred.append(partial(show, text))
+
+    async def confirmed(self) -> None:
+        """Wait until the guess stands, without being what it holds up. One that is dropped waits for its cancel."""
+        await self._confirmed.wait()
+        if self.dropped:
+            await anyio.sleep_forever()
 
     async def released(self) -> None:
         while not self._open.is_set():

@@ -1,7 +1,8 @@
 """The loop of a spoken conversation: it turns frames into events, and carries out what the turn policy says."""
 
 import math
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import anyio
@@ -14,9 +15,9 @@ from firstword.agent.hearing.policy import Action, Event, State, TurnPolicy
 from firstword.agent.hearing.status import Activity, Status
 from firstword.agent.hearing.steady import steady_frames
 from firstword.agent.hearing.transcribers import Transcriber
-from firstword.agent.hearing.utterance import Utterance
+from firstword.agent.hearing.utterance import Utterance, transcript
 from firstword.agent.settings import Settings
-from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.errors import ungrouped
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.trace.marks import Marks
 
@@ -35,7 +36,8 @@ ACTIVITIES: dict[State, Activity] = {
 class Conversation:
     """`answer` speaks one reply under a hold, and `fail` reports a turn that could not be understood.
 
-    `chance_of_ending` judges a transcript that the tables of words are unsure of.
+    `chance_of_ending` judges a transcript that the tables of words are unsure of. `on_utterance` is told when one
+    begins (True), and when it is done with. Frames with a time of their own need a `clock` that turns it into anyio's.
     """
 
     def __init__(
@@ -48,10 +50,12 @@ class Conversation:
         chance_of_ending: Callable[[str], Awaitable[float]],
         clean: Callable[[Frame], Frame] | None = None,
         on_status: Callable[[Status], None] | None = None,
+        on_utterance: Callable[[bool], None] = lambda begins: None,
+        clock: Callable[[float], float] = float,
     ) -> None:
         self._transcriber, self._settings = transcriber, settings
         self._answer, self._fail, self._clean, self._on_status = answer, fail, clean, on_status
-        self._chance_of_ending = chance_of_ending
+        self._chance_of_ending, self._on_utterance, self._clock = chance_of_ending, on_utterance, clock
         self._policy = TurnPolicy()
         self._detector = Detector(silero.speech_probability())
         self._utterance = Utterance(transcriber)
@@ -66,11 +70,36 @@ class Conversation:
 
     async def run(self, source: AsyncIterable[Frame]) -> None:
         """Return when the source has ended and all that it held has been answered."""
+        async with self.fed():
+            await steady_frames(source, self.hear, until=lambda: self.idle)
+
+    @asynccontextmanager
+    async def fed(self) -> AsyncIterator[None]:
+        """In place of `run`: inside this, the caller passes each frame to `hear`."""
         with ungrouped():
             async with anyio.create_task_group() as self._tasks:
-                await steady_frames(source, self._hear, until=lambda: self._policy.state is State.LISTENING)
+                yield
 
-    def _hear(self, frame: Frame) -> None:
+    @property
+    def idle(self) -> bool:
+        return self._policy.state is State.LISTENING
+
+    @property
+    def spoke_until(self) -> float:
+        return self._detector.spoke_until
+
+    async def ready(self) -> None:
+        """Hold back audio that comes faster than speech until a turn that must be over has been dealt with."""
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        patience_s = max(words.UNFINISHED_S, (self._settings.end_of_turn_ms or 0) / 1000)
+        while self._policy.state is State.ANSWERING or (  # noqa: ASYNC110
+            self._policy.state is State.TRANSCRIBING and self._now > self.spoke_until + patience_s
+        ):
+            await anyio.sleep(0.005)
+
+    def hear(self, frame: Frame, *, alert: bool = False) -> None:
+        """With `alert`, speech is taken to start on less evidence."""
+        self._detector.alert |= alert
         if self._clean:
             frame = self._clean(frame)
         self._note_commitment()
@@ -112,8 +141,10 @@ class Conversation:
             match action:
                 case Action.RECORD:
                     self._utterance.begin()
+                    self._on_utterance(True)
                 case Action.FORGET:
                     self._utterance.forget()
+                    self._on_utterance(False)
                 case Action.TRANSCRIBE:
                     self._transcribing = anyio.CancelScope()
                     self._tasks.start_soon(self._transcribe, self._transcribing)
@@ -135,7 +166,8 @@ class Conversation:
                     self._fail(f"the speech went on for over {LONGEST_UTTERANCE_S} s; say it in shorter parts")
 
     async def _transcribe(self, scope: anyio.CancelScope) -> None:
-        marks = Marks(anyio.current_time, started=self._detector.spoke_until)
+        spoke_until = self.spoke_until
+        marks = Marks(anyio.current_time, started=self._clock(spoke_until))
         marks.add("endpoint", marks.started, anyio.current_time())
         with scope, marks.current():
             with marks.stage("transcribe"):
@@ -151,21 +183,14 @@ class Conversation:
             self._on(Event.ASIDE)
         else:
             self._marks, self._prompt = marks, text
-            self._policy.end_turn_at(marks.started + patience_s)
+            self._policy.end_turn_at(spoke_until + patience_s)
             self._on(Event.WORDS)
             self._do(self._policy.at(self._now))
 
     async def _transcript(self) -> tuple[str, str | None]:
-        """The words, or else what went wrong."""
-        with anyio.move_on_after(timeout_s := self._settings.timeout_s):
-            try:
-                text = await self._transcriber(self._utterance.samples) if self._utterance.voiced else ""
-                return " ".join(text.split()), None
-            except FirstwordError as error:
-                return "", describe(error)
-            except Exception as error:  # a plug-in may raise anything
-                return "", f"the transcriber failed: {describe(error)}"
-        return "", f"the transcriber gave nothing for {timeout_s:g} s; check it, or raise timeout_s"
+        if not self._utterance.voiced:
+            return "", None
+        return await transcript(self._transcriber, self._utterance.samples, self._settings.timeout_s)
 
     async def _patience_s(self, text: str) -> float:
         """How long the silence after `text` must last to end the turn."""

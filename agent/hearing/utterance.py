@@ -2,11 +2,13 @@
 
 from collections import deque
 
+import anyio
 import numpy as np
 
 from firstword.agent.hearing.detector import CHUNK, Chunk
 from firstword.agent.hearing.transcribers import SAMPLE_RATE, StreamingTranscriber, Transcriber
 from firstword.pipeline.contracts import Samples
+from firstword.pipeline.errors import FirstwordError, describe
 
 BEFORE_CHUNKS = 12  # speech is only recognised a little way into its first word
 
@@ -51,3 +53,15 @@ class Utterance:
             self._chunks.append(samples)
             if self._stream:
                 self._stream.feed(samples)
+
+
+async def transcript(transcriber: Transcriber, samples: Samples, timeout_s: float) -> tuple[str, str | None]:
+    """The words, or else what went wrong."""
+    with anyio.move_on_after(timeout_s):
+        try:
+            return " ".join((await transcriber(samples)).split()), None
+        except FirstwordError as error:
+            return "", describe(error)
+        except Exception as error:  # a plug-in may raise anything
+            return "", f"the transcriber failed: {describe(error)}"
+    return "", f"the transcriber gave nothing for {timeout_s:g} s; check it, or raise timeout_s"

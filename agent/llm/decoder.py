@@ -1,5 +1,7 @@
 """Runs the embedded model's graph over one key-value cache."""
 
+import math
+import mmap
 import threading
 
 import numpy as np
@@ -11,21 +13,31 @@ STEP_TOKENS = 24  # a step cannot be interrupted, and a voice may be waiting for
 
 
 class Decoder:
-    """Remembers the tokens that it has read, and reads only those of a prompt that differ from them."""
+    """Remembers the tokens that it has read, and reads only those of a prompt that differ from them.
 
-    def __init__(self, session: Session) -> None:
+    It starts out knowing what `like` has read.
+    """
+
+    def __init__(self, session: Session, like: "Decoder | None" = None) -> None:
         self._session = session
         self._binding = session.io_binding()
         self._tokens: list[int] = []
         self._lock = threading.Lock()  # asyncio's own cancel leaves a step running on its thread
         self._tensors = []
+        self._caches: list[NDArray[np.float32]] = []
         for past in session.get_inputs():
             if past.name.startswith("past."):
                 # As both input and output, the tensor is updated in place. Zeros take no memory until written.
-                tensor = onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros(past.shape, np.float32))
+                self._caches.append(_untouched_zeros(past.shape))
+                tensor = onnxruntime.OrtValue.ortvalue_from_numpy(self._caches[-1])
                 self._binding.bind_ortvalue_input(past.name, tensor)
                 self._binding.bind_ortvalue_output(past.name.replace("past", "present"), tensor)
                 self._tensors.append(tensor)
+        if like:
+            with like._lock:
+                self._tokens = list(like._tokens)
+                for own, other in zip(self._caches, like._caches, strict=True):
+                    own[:, :, : len(self._tokens)] = other[:, :, : len(self._tokens)]
 
     def step(self, tokens: list[int]) -> NDArray[np.float32] | None:
         """Read a little more of `tokens`. On reaching their end, give the logits of the token that follows."""
@@ -44,6 +56,11 @@ class Decoder:
             self._session.run_with_iobinding(self._binding)
             self._tokens += tokens[start:end]
             return self._binding.get_outputs()[-1].numpy()[0, 0].copy() if end == len(tokens) else None
+
+
+def _untouched_zeros(shape: list[int]) -> NDArray[np.float32]:
+    """Straight from the system, and back to it. The allocator would clear, and keep, a used block of this size."""
+    return np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), np.float32).reshape(shape)
 
 
 def _shared_length(a: list[int], b: list[int]) -> int:

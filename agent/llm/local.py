@@ -1,8 +1,12 @@
 """The embedded language model."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Self
+
+import anyio
 
 from firstword.agent.llm.convert import cache_entry, converted
 from firstword.pipeline.contracts import Message
@@ -12,6 +16,22 @@ if TYPE_CHECKING:
     from firstword.agent.llm.writer import Writer
 
 DEFAULT_MAX_TOKENS = 200  # about a minute of speech
+SPOKEN_TOKEN_S = 0.2  # few voices say a token faster
+VOICES_FIRST_S = 0.5  # a voice with less than this queued goes before any writing
+
+_forks: "ContextVar[dict[Writer, Writer] | None]" = ContextVar("forks", default=None)
+
+
+@contextmanager
+def own_cache() -> Iterator[None]:
+    """Inside this, and in tasks started there, an embedded model keeps one conversation apart from all others."""
+    forks: dict[Writer, Writer] = {}
+    token = _forks.set(forks)
+    try:
+        yield
+    finally:
+        _forks.reset(token)
+        forks.clear()
 
 
 class LocalLLM:
@@ -22,6 +42,7 @@ class LocalLLM:
         self._max_tokens = max_tokens or DEFAULT_MAX_TOKENS
         self._temperature = temperature or 0.0
         self._loaded: Writer | None = None
+        self._replies = 0
 
     @property
     def is_cached(self) -> bool:
@@ -51,16 +72,32 @@ class LocalLLM:
 
     async def __call__(self, messages: list[Message], /) -> AsyncIterator[str]:
         with self._writer.decoder() as decoder:
-            steps = self._writer.reply(decoder, messages, self._temperature)
-            while (text := await workers.run_spare_step(lambda: next(steps, None))) is not None:
-                if text:
-                    yield text
+            step = partial(next, self._writer.reply(decoder, messages, self._temperature), None)
+            lasts_until: float | None = None  # when the text so far will have been spoken
+            self._replies += 1
+            try:
+                while (text := await self._run(step, lasts_until)) is not None:
+                    if text:
+                        lasts_until = (lasts_until or anyio.current_time()) + SPOKEN_TOKEN_S
+                        yield text
+            finally:
+                self._replies -= 1
+
+    async def _run(self, step: Callable[[], str | None], lasts_until: float | None) -> str | None:
+        """Among many conversations, the reply that is shortest of words goes first. A lone one only yields to voices."""
+        if _forks.get() is None or (lasts_until and self._replies == 1):
+            return await workers.run_spare_step(step)
+        return await workers.run_step(step, max(anyio.current_time(), lasts_until or 0.0) + VOICES_FIRST_S)
 
     @property
     def _writer(self) -> "Writer":
         if self._loaded is None:
             raise RuntimeError("enter this language model with `async with` before using it")
-        return self._loaded
+        if (forks := _forks.get()) is None:
+            return self._loaded
+        if self._loaded not in forks:
+            forks[self._loaded] = self._loaded.fork()
+        return forks[self._loaded]
 
     def _load(self) -> "Writer":
         from firstword.agent.llm.writer import Writer

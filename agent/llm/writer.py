@@ -1,5 +1,6 @@
 """The embedded model's work, cut into short blocking steps."""
 
+import copy
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,12 @@ class Writer:
         self._room = context - self._max_tokens
         self._idle: Decoder | None = Decoder(self._session)
         self._expected: list[int] = []
+
+    def fork(self) -> "Writer":
+        """The same model with a key-value cache of its own, for another conversation."""
+        forked = copy.copy(self)
+        forked._idle, forked._expected = Decoder(self._session, self._idle), []
+        return forked
 
     def expect(self, messages: list[Message]) -> None:
         self._expected = self._prompts.opening(messages, self._room)

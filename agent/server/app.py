@@ -14,6 +14,7 @@ from firstword.agent.hearing.transcribers import Transcriber
 from firstword.agent.server import page, speech, watching
 from firstword.agent.server.access import Access
 from firstword.agent.server.engine import Engine
+from firstword.agent.server.realtime import route
 from firstword.agent.settings import Settings, load_settings
 from firstword.pipeline.contracts import LanguageModel, Voice
 
@@ -35,7 +36,7 @@ def create_app(
             yield
 
     app = Starlette(
-        routes=[Route("/healthz", _health), *speech.routes, *watching.routes, *page.routes],
+        routes=[Route("/healthz", _health), *route.routes, *speech.routes, *watching.routes, *page.routes],
         middleware=[Middleware(Access, token=token or token_from_environment())],
         lifespan=lifespan,
     )

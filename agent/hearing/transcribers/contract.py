@@ -4,6 +4,8 @@ One that holds a resource is also an async context manager. It is entered once, 
 and that is where it loads its model or opens its connection.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol, runtime_checkable
 
 from firstword.pipeline.contracts import Samples
@@ -36,3 +38,24 @@ class StreamingTranscriber(Transcriber, Protocol):
 
     def feed(self, samples: Samples, /) -> None:
         """Take the utterance's next audio. This neither waits nor raises: a fault is left for the call to report."""
+
+
+@runtime_checkable
+class Forks(Protocol):
+    """A streaming transcriber that can follow several speakers at once, as a server needs."""
+
+    def fork(self) -> StreamingTranscriber:
+        """This entered transcriber, with an utterance of its own. It need not be entered."""
+
+
+@contextmanager
+def own_stream(shared: Transcriber) -> Iterator[Transcriber]:
+    """`shared` for one speaker among many. If it cannot keep their streams apart, it gets only whole utterances."""
+    if not isinstance(shared, Forks):
+        yield lambda samples: shared(samples)
+        return
+    own = shared.fork()
+    try:
+        yield own
+    finally:
+        own.begin()  # lets go of the last utterance

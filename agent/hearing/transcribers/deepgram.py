@@ -24,6 +24,7 @@ class DeepgramTranscriber:
         self._tasks: TaskGroup | None = None
         self._fed = bytearray()
         self._utterance: Stream | None = None
+        self._owner = self  # of the sockets
 
     async def __aenter__(self) -> Self:
         await workers.load(lambda: importlib.import_module(f"{__package__}.deepgram_stream"))
@@ -39,6 +40,11 @@ class DeepgramTranscriber:
             # Shown the caller's exception, the task group would wrap it in an exception group.
             await tasks.__aexit__(None, None, None)
 
+    def fork(self) -> "DeepgramTranscriber":
+        forked = DeepgramTranscriber(self._service, self._language)
+        forked._owner = self._owner
+        return forked
+
     def begin(self) -> None:
         if self._utterance is not None:
             self._utterance.close()
@@ -46,20 +52,20 @@ class DeepgramTranscriber:
 
     def feed(self, samples: Samples, /) -> None:
         self._fed += to_pcm(samples)
-        self._utterance = self._utterance or self._take()
+        self._utterance = self._utterance or self._owner._take()
         self._utterance.extend_to(self._fed)
 
     async def __call__(self, samples: Samples, /) -> str:
         if not (pcm := to_pcm(samples)):
             return ""
         if self._utterance is None or not (pcm.startswith(self._fed) or self._fed.startswith(pcm)):
-            alone = self._take()
+            alone = self._owner._take()
             try:
                 return await alone.transcribe(pcm)
             finally:
                 alone.close()
         if self._utterance.ended:  # it broke while the user spoke; a new one is sent everything again
-            self._utterance = self._take()
+            self._utterance = self._owner._take()
         return await self._utterance.transcribe(pcm)
 
     def _take(self) -> "Stream":

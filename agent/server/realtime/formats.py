@@ -1,0 +1,54 @@
+"""The protocol's audio formats: 24 kHz PCM, and the two G.711 laws of the telephone network."""
+
+import base64
+import io
+from dataclasses import dataclass
+
+import numpy as np
+import soundfile
+
+from firstword.agent.server.realtime.outbox import Refused
+from firstword.pipeline.audio.pcm import PcmDecoder, to_pcm
+from firstword.pipeline.contracts import Samples
+
+
+@dataclass(frozen=True)
+class Format:
+    rate: int
+    width: int
+    """Bytes in a sample."""
+    law: str | None = None
+
+    def seconds(self, size: int) -> float:
+        return size / self.width / self.rate
+
+    def size(self, seconds: float) -> int:
+        return round(seconds * self.rate) * self.width
+
+    def encode(self, samples: Samples) -> bytes:
+        if not self.law:
+            return to_pcm(samples)
+        coded = io.BytesIO()
+        soundfile.write(coded, np.clip(samples, -1, 1), self.rate, self.law, format="RAW")
+        return coded.getvalue()
+
+    def decode(self, data: bytes) -> Samples:
+        if not self.law:
+            return PcmDecoder().decode(data)
+        raw = {"format": "RAW", "subtype": self.law, "samplerate": self.rate, "channels": 1}
+        samples: Samples = soundfile.read(io.BytesIO(data), dtype="float32", **raw)[0]
+        return samples
+
+
+FORMATS = {
+    "audio/pcm": Format(24_000, 2),
+    "audio/pcmu": Format(8_000, 1, "ULAW"),
+    "audio/pcma": Format(8_000, 1, "ALAW"),
+}
+
+
+def from_base64(text: object) -> bytes:
+    try:
+        return base64.b64decode(text, validate=True)  # type: ignore[arg-type]
+    except (ValueError, TypeError):
+        raise Refused("invalid_value", "the audio is not base64; encode its bytes as that", "audio") from None

@@ -1,0 +1,78 @@
+"""Events on their way to one client."""
+
+import json
+import secrets
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio
+
+from firstword.agent.server import limits
+from firstword.pipeline.errors import FirstwordError
+
+
+class Refused(FirstwordError):
+    """A client's event cannot be carried out. It gets an `error` event, and the session goes on."""
+
+    def __init__(self, code: str, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.code, self.param = code, param
+
+
+def new_id(kind: str) -> str:
+    return f"{kind}_{secrets.token_hex(10)}"
+
+
+class Change:
+    """Wakes the tasks that wait for something to be different."""
+
+    def __init__(self) -> None:
+        self._event: anyio.Event | None = None
+
+    def tell(self) -> None:
+        if self._event:
+            self._event.set()
+            self._event = None
+
+    async def wait(self, seconds: float | None = None) -> None:
+        self._event = event = self._event or anyio.Event()
+        with anyio.move_on_after(seconds):
+            await event.wait()
+
+
+class Outbox:
+    """Sending never waits, so that events keep their order. Whatever makes many of them waits for `room`."""
+
+    def __init__(self) -> None:
+        self._texts: deque[str] = deque()
+        self._unsent = self._count = 0
+        self._prefix = new_id("event")
+        self._filled, self._emptied = Change(), Change()
+
+    def send(self, kind: str, /, **fields: Any) -> None:
+        self._count += 1
+        text = json.dumps({"type": kind, "event_id": f"{self._prefix}{self._count}", **fields})
+        self._texts.append(text)
+        self._unsent += len(text)
+        self._filled.tell()
+
+    def error(self, code: str, message: str, param: str | None = None, event_id: str | None = None) -> None:
+        kind = "server_error" if code.startswith("server_") else "invalid_request_error"
+        self.send("error", error={"type": kind, "code": code, "message": message, "param": param, "event_id": event_id})
+
+    async def room(self, most_unsent: int) -> None:
+        while self._unsent > most_unsent:
+            await self._emptied.wait()
+
+    async def deliver(self, send: Callable[[str], Awaitable[None]]) -> None:
+        """Returns only if the client has stopped taking events."""
+        while True:
+            while not self._texts:
+                await self._filled.wait()
+            with anyio.move_on_after(limits.UNREAD_S) as patience:
+                await send(self._texts[0])
+            if patience.cancelled_caught:
+                return
+            self._unsent -= len(self._texts.popleft())
+            self._emptied.tell()

@@ -1,0 +1,96 @@
+"""The events that tell a client of one response, in the order that the protocol gives them."""
+
+from typing import Any
+
+from firstword.agent.server.realtime.items import Item, Items
+from firstword.agent.server.realtime.outbox import Outbox, new_id
+from firstword.agent.server.realtime.requests import Options
+from firstword.pipeline.contracts import ToolCall
+
+
+class Output:
+    """Nothing is sent before `open` or after `close`."""
+
+    def __init__(self, outbox: Outbox, items: Items, options: Options, metadata: dict[str, str] | None) -> None:
+        self.id = new_id("resp")
+        self.spoken = options.output_modalities == ["audio"]
+        self.message = Item("assistant", spoken=self.spoken, status="in_progress")
+        self.active = False
+        self._outbox, self._items = outbox, items
+        self._begun = False
+        self._sent = 0  # characters
+        self._where = {"response_id": self.id, "item_id": self.message.id, "output_index": 0, "content_index": 0}
+        self._text_event = "response.output_audio_transcript" if self.spoken else "response.output_text"
+        self._shown = {
+            **{"id": self.id, "object": "realtime.response", "metadata": metadata, "usage": None},
+            **options.model_dump(include={"output_modalities", "max_output_tokens"}),
+            "audio": {"output": options.audio.output.model_dump(exclude={"speed"})},
+        }
+
+    def open(self) -> None:
+        self.active = True
+        state = {"status": "in_progress", "status_details": None, "output": []}
+        self._outbox.send("response.created", response=self._shown | state)
+
+    def text(self, delta: str) -> None:
+        if self.message.status != "in_progress":
+            return
+        self.message.text += delta
+        if self.active and (self._begun or self.message.text.strip()):
+            self._begin()
+            self._outbox.send(f"{self._text_event}.delta", **self._where, delta=self.message.text[self._sent :])
+            self._sent = len(self.message.text)
+
+    def audio(self, delta: str) -> None:
+        if self.active:
+            self._begin()
+            self._outbox.send("response.output_audio.delta", **self._where, delta=delta)
+
+    def close(self, status: str, calls: list[ToolCall], **details: Any) -> None:
+        if not self.active:
+            return
+        self.active = False
+        self.message.status = "completed" if status == "completed" else "incomplete"
+        output = [self._end_message()] if self._begun else []
+        for call in calls:
+            output.append(self._call(call, len(output)))
+        why = {"type": status, **details} if details else None
+        self._outbox.send(
+            "response.done", response=self._shown | {"status": status, "status_details": why, "output": output}
+        )
+
+    def _begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            self._add(self.message, 0)
+            self._outbox.send("response.content_part.added", **self._where, part=self._part(""))
+
+    def _end_message(self) -> dict[str, Any]:
+        text = self.message.text
+        if self.spoken:
+            self._outbox.send("response.output_audio.done", **self._where)
+        self._outbox.send(f"{self._text_event}.done", **self._where, **{"transcript" if self.spoken else "text": text})
+        self._outbox.send("response.content_part.done", **self._where, part=self._part(text))
+        return self._end(self.message, 0)
+
+    def _call(self, call: ToolCall, index: int) -> dict[str, Any]:
+        item = Item("call", call_id=call.id or new_id("call"), name=call.name, status="in_progress")
+        self._add(item, index)
+        item.text, item.status = call.arguments.strip() or "{}", "completed"
+        where = {"response_id": self.id, "item_id": item.id, "output_index": index, "call_id": item.call_id}
+        self._outbox.send("response.function_call_arguments.delta", **where, delta=item.text)
+        self._outbox.send("response.function_call_arguments.done", **where, name=item.name, arguments=item.text)
+        return self._end(item, index)
+
+    def _add(self, item: Item, index: int) -> None:
+        self._outbox.send("response.output_item.added", response_id=self.id, output_index=index, item=item.shown())
+        self._items.add(item)
+
+    def _end(self, item: Item, index: int) -> dict[str, Any]:
+        shown = item.shown(item.text)
+        self._outbox.send("response.output_item.done", response_id=self.id, output_index=index, item=shown)
+        self._items.announce("done", item, item.text)
+        return shown
+
+    def _part(self, text: str) -> dict[str, str]:
+        return {"type": "audio", "transcript": text} if self.spoken else {"type": "text", "text": text}
