@@ -88,9 +88,23 @@ async def leaves_nothing_behind_after_an_interruption(voice: Voice) -> None:
     assert 0 < speech.duration < 2
 
 
+async def keeps_listeners_apart_when_it_speaks_to_several_at_once(voice: Voice) -> None:
+    scripts = [[phrase("No.")], [phrase("The night train to the coast is late again."), phrase("We are sorry.")]] * 2
+    listeners = [Collector(voice.sample_rate) for _ in scripts]
+    async with anyio.create_task_group() as tasks:
+        for script, listener in zip(scripts, listeners, strict=True):
+            tasks.start_soon(speak, voice, script, listener)
+    for script, listener in zip(scripts, listeners, strict=True):
+        assert [time.word for time in listener.words] == [word for each in script for word in each.words]
+        assert listener.words[-1].end < listener.duration + 1e-6
+    short, long = ([listener.duration for listener in listeners[start::2]] for start in (0, 1))
+    assert 0 < min(short) <= max(short) < min(long) / 2
+
+
 CHECKS = (
     says_nothing_when_given_nothing,
     gives_audible_mono_samples,
     places_every_word_once_in_order_inside_its_audio,
     leaves_nothing_behind_after_an_interruption,
+    keeps_listeners_apart_when_it_speaks_to_several_at_once,
 )

@@ -35,11 +35,11 @@ class FunctionVoice:
             except anyio.get_cancelled_exc_class():
                 # Cut off, so its full length is unknown: take the longer of the audio so far and ordinary speech.
                 usual = len(phrase.text) / CHARACTERS_A_SECOND
-                speech.place(list(_shared(phrase.words, began, max(speech.duration, began + usual))))
+                speech.place(list(shared(phrase.words, began, max(speech.duration, began + usual))))
                 raise
             if speech.duration == began:
                 raise FirstwordError("it gave no audio for a phrase")
-            speech.place(list(_shared(phrase.words, began, speech.duration)))
+            speech.place(list(shared(phrase.words, began, speech.duration)))
 
     async def _say(self, text: str, speech: Speech) -> None:
         from firstword.pipeline.audio.pcm import PcmDecoder  # choosing a voice need not load numpy
@@ -54,7 +54,8 @@ class FunctionVoice:
                 await speech.play(decoder.decode(piece) if isinstance(piece, bytes | bytearray) else piece)
 
 
-def _shared(words: Sequence[Word], start: float, end: float) -> Iterator[WordTime]:
+def shared(words: Sequence[Word], start: float, end: float) -> Iterator[WordTime]:
+    """Times for words that have none: the stretch from `start` to `end`, shared out by their length."""
     per_character = (end - start) / sum(len(word.text) + 1 for word in words)
     for word in words:
         length = (len(word.text) + 1) * per_character

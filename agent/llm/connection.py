@@ -2,9 +2,7 @@
 
 import json
 import os
-import re
 from collections.abc import AsyncIterator
-from contextlib import ExitStack
 from typing import Any
 
 import httpx2
@@ -13,11 +11,9 @@ import openai
 from firstword.agent.llm.chunks import error_text
 from firstword.agent.llm.services import Service
 from firstword.pipeline.errors import FirstwordError, describe
-from firstword.pipeline.trace.marks import stage
+from firstword.pipeline.network import CONNECT_TIMEOUT_S, is_loopback, tidy, time_connecting
 
-CONNECT_TIMEOUT_S = 3
 SIDE_REQUEST_TIMEOUT_S = 3
-LONGEST_DETAIL = 200
 
 
 class Refused(FirstwordError):
@@ -39,9 +35,8 @@ class Connection:
             url = httpx2.URL(service.base_url)
             http = openai.DefaultAsyncHttpx2Client(
                 limits=httpx2.Limits(keepalive_expiry=120),  # the default drops a connection after 5 idle seconds
-                event_hooks={"request": [_time_connecting]},
-                # A proxy cannot reach a server on this machine.
-                trust_env=url.scheme == "https" or url.host not in ("localhost", "127.0.0.1", "::1"),
+                event_hooks={"request": [time_connecting]},
+                trust_env=url.scheme == "https" or not is_loopback(url.host),
             )
         except (httpx2.InvalidURL, ImportError, OSError, ValueError) as error:
             fix = "check the address, and the proxy and certificate variables"
@@ -102,7 +97,7 @@ class Connection:
             return b""
 
     def failure(self, what: str, fix: str) -> FirstwordError:
-        return FirstwordError(f"{self._service.label} {self._tidy(what)}; {fix}")
+        return FirstwordError(f"{self._service.label} {tidy(what, self._service.key)}; {fix}")
 
     def _remember(self, response: httpx2.Response) -> None:
         self._socket = response.extensions.get("network_stream")
@@ -129,13 +124,6 @@ class Connection:
             fix = "try again, or choose another LLM"
         return Refused(str(self.failure(what, fix)), status, detail)
 
-    def _tidy(self, text: str) -> str:
-        """A server's words, on one short line and without the key."""
-        if key := self._service.key:
-            text = re.sub(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", "[key]", text)
-        text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-        return text if len(text) <= LONGEST_DETAIL else f"{text[:LONGEST_DETAIL]}...)"
-
 
 def _headers(service: Service, key: str) -> dict[str, Any]:
     """Keeps from other hosts what the SDK reads from the environment for OpenAI."""
@@ -144,18 +132,3 @@ def _headers(service: Service, key: str) -> dict[str, Any]:
     custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
     names = [name for name in ["OpenAI-Organization", "OpenAI-Project", *custom] if name.lower() != "authorization"]
     return {**dict.fromkeys(names, openai.omit), "Authorization": f"Bearer {key}"}
-
-
-async def _time_connecting(request: httpx2.Request) -> None:
-    """Show the time spent on TCP and TLS handshakes as the turn's `connect` wait."""
-    span = ExitStack()
-
-    async def trace(event: str, _details: object) -> None:
-        *_, step, moment = event.split(".")
-        if step in ("connect_tcp", "start_tls"):
-            if moment == "started":
-                span.enter_context(stage("connect"))
-            else:
-                span.close()
-
-    request.extensions["trace"] = trace

@@ -1,0 +1,61 @@
+"""Reads `KIND[:[VOICE][?model=M&language=L]]`, or a base URL with `?voice=V&model=M&language=L`."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from firstword.pipeline.contracts import Voice
+from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.network import checked_url, key_from
+from firstword.tts.cloud.vendors import COMPATIBLE, VENDORS, Service, Vendor
+from firstword.tts.cloud.voice import AdjustableVoice, CloudVoice
+
+OPTIONS = ("voice", "model", "language")
+
+
+def choose_cloud_voice(spec: str, *, speed: float = 1.0) -> Voice:
+    """No request is made until the voice is entered."""
+    head, _, query = spec.partition("?")
+    pairs = [pair.partition("=") for pair in query.split("&") if pair]
+    options = {name: unquote(value) for name, _, value in pairs if name in OPTIONS}
+    others = ["".join(pair) for pair in pairs if pair[0] not in OPTIONS]
+    kind, _, voice = head.partition(":")
+    vendor = VENDORS.get(kind, COMPATIBLE)
+    key = key_from(vendor.key_variable)[1]
+    if vendor is COMPATIBLE:
+        if "#" in spec:
+            raise FirstwordError("the voice's base URL has a #; add options like this: ?voice=NAME&model=NAME")
+        voice, url = "", checked_url(f"{head}?{'&'.join(others)}", "the voice's base URL", "/audio/speech")
+    elif others or ("model" in options and not vendor.default_model):
+        known = "model and language" if vendor.default_model else "language"
+        raise FirstwordError(f"{vendor.name} takes only {known} after the ?; write it like {kind}:VOICE?language=de")
+    elif not key:
+        raise FirstwordError(f"{vendor.name} needs a key; set {vendor.key_variable}, or use a local voice")
+    else:
+        url = _address(vendor)
+    voice = options.get("voice") or voice or vendor.default_voice
+    model = options.get("model") or vendor.default_model
+    if not (voice + model).isprintable():
+        raise FirstwordError("the name of the voice or its model holds characters that no name has; type it again")
+    named = options.get("language", "")
+    service = Service(vendor, url, key, voice, model, _language(vendor, voice, named), language_named=bool(named))
+    return (AdjustableVoice if vendor.speeds else CloudVoice)(service, speed)
+
+
+def _address(vendor: Vendor) -> str:
+    if url := os.environ.get(vendor.url_variable, "").strip():
+        return checked_url(re.sub(r"^ws", "http", url), vendor.url_variable)
+    region = os.environ.get("AZURE_SPEECH_REGION", "").strip()
+    if "{region}" in vendor.url and not re.fullmatch(r"[A-Za-z0-9]+", region):
+        raise FirstwordError("Azure needs the region of its key; set AZURE_SPEECH_REGION to one such as westeurope")
+    return vendor.url.format(region=region)
+
+
+def _language(vendor: Vendor, voice: str, named: str) -> str:
+    if not named:
+        found = re.search(vendor.language_in_name, voice)
+        return (found and found[0]) or vendor.language
+    if not re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*", named):
+        raise FirstwordError(f"{named!r} is not a language code; write it like de or pt-BR")
+    language, *rest = re.split("[-_]", named)
+    return "-".join([language.lower(), *rest])
