@@ -8,6 +8,7 @@ import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream
 
 from firstword.pipeline.contracts import Phrase, Sink
+from firstword.pipeline.inference.workers import cores
 from firstword.pipeline.text import Reader
 from firstword.pipeline.text.chunker import Chunker
 from firstword.pipeline.text.pace import Pace
@@ -44,7 +45,7 @@ class Phrases:
             # Text that has already arrived may hold a better boundary, so it is read first.
             if not self._chunker.has_sentence and self._read_waiting():
                 continue
-            now = anyio.current_time()
+            now, self._pace.crowding_s = anyio.current_time(), cores().crowding_s
             if self._pauses and self._pauses[0][0] <= now and not self._chunker.has_sentence:
                 self._chunker.add(self._reader.pause(long=self._pauses.pop(0)[1]), self._reader.ahead)
             if phrase := self._chunker.take(now, self._sink.position().queued):

@@ -21,11 +21,15 @@ class WindowSizes:
         cost_s = seconds / (frames + self._context)
         self._cost_s = (cost_s + (self._cost_s or cost_s)) / 2
 
-    def next(self, time_left: float) -> int:
-        """As many frames as can be rendered in half of the time left, and at least enough to cover the next window."""
+    def next(self, time_left: float, crowding_s: float = 0.0) -> int:
+        """As many frames as can be rendered in half of the time left, and at least enough to cover the next window.
+
+        `crowding_s` is how long that one may have to wait for the cores.
+        """
         cost_s = self._frame_s / self.speed
         affordable = time_left / 2 / cost_s - self._context
         # A slow voice takes longer steps, or it would spend all its time on context.
         largest = max(LONGEST_STEP_S / cost_s - self._context, 4 * self._context)
         lasting = HEADROOM * self._context / max(self.speed - HEADROOM, HEADROOM / 2)
+        lasting += max(0.0, crowding_s - max(0.0, time_left) / 2) / self._frame_s
         return int(min(max(min(affordable, largest), lasting, SMALLEST), LARGEST))

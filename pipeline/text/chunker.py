@@ -62,7 +62,7 @@ class Chunker:
     def take(self, now: float, queued: float) -> Phrase | None:
         """The phrase to say now, if any. `queued` is how many seconds of audio the listener has left."""
         if self._due is None:
-            self._due = now + queued - 2 * self._pace.voice_s - min(queued / 3, MOST_MARGIN_S)
+            self._due = now + queued - 2 * self._pace.voice_s - self._pace.crowding_s - min(queued / 3, MOST_MARGIN_S)
         if not self._held or (self._chunking == "whole" and not self._ended):
             return None
         words, complete = self._sentence()

@@ -14,6 +14,8 @@ class Pace:
         self._shared_cores = shared_cores
         self.voice_s = 0.03
         """From giving the voice an urgent phrase to its first audio."""
+        self.crowding_s = 0.0
+        """How long other replies may keep the voice waiting."""
         self._usual_hiccup_s = 0.0
         self._hiccup_s = 0.0
         self._tokens = 0
@@ -50,7 +52,7 @@ class Pace:
     def next_word_s(self) -> float:
         """A safe guess at how long a phrase must last for the next word to be ready behind it."""
         writing, speaking = max(2.5 * self.word_s, 1.25 * self._usual_hiccup_s), 1.5 * self.voice_s
-        return writing + speaking if self._shared_cores else max(writing, speaking)
+        return self.crowding_s + (writing + speaking if self._shared_cores else max(writing, speaking))
 
 
 def _blend(past: float, new: float) -> float:

@@ -54,7 +54,7 @@ def snr(audio, reference):
 
 def add_speakers(graph):
     """As in a real export, a speaker's vector is added after the vocoder's first layer."""
-    table = np.random.default_rng(0).normal(0, 0.1, (3, 256, 1)).astype(np.float32) * np.float32([[[0]], [[1]], [[1]]])
+    table = np.random.default_rng(0).normal(0, 1.5, (3, 256, 1)).astype(np.float32) * np.float32([[[0]], [[1]], [[1]]])
     next(tensor for tensor in graph.initializer if tensor.name == "sid").name = "constant"  # the exporter misnamed it
     for node in graph.node:
         node.input[:] = ["constant" if name == "sid" else name for name in node.input]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import anyio
 
@@ -10,6 +11,7 @@ from firstword.pipeline.contracts import Phrase, Samples, Speech, Word, WordTime
 from firstword.pipeline.inference import workers
 from firstword.pipeline.text.chunker import shortest_time
 from firstword.pipeline.trace import stage
+from firstword.tts.diacritics import Restorer
 from firstword.tts.level import amplified, trimmed
 from firstword.tts.piper.model import STEADY_FRAMES, Model
 from firstword.tts.piper.sentence import Sentence
@@ -22,9 +24,22 @@ OPENING_S = 0.25  # the least that the first words of a long phrase last, while 
 OPENING_AHEAD = 2  # words
 
 
+class _Need(NamedTuple):
+    """How the listener stands, in terms that a worker thread can read."""
+
+    dry_at: float
+    crowding_s: float
+    first: bool
+
+    @classmethod
+    def of(cls, speech: Speech) -> "_Need":
+        dry_at = speech.deadline - anyio.current_time() + time.perf_counter()
+        return cls(dry_at, workers.cores().crowding_s, not speech.duration)
+
+
 class Streaming:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, restorer: Restorer | None) -> None:
+        self.model, self._restorer = model, restorer
         self._frame_s = model.hop / model.sample_rate
         self._sizes = WindowSizes(self._frame_s, context=model.crops[0][1])
 
@@ -42,15 +57,19 @@ class Streaming:
     async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, manner: Manner) -> None:
         sentence = Sentence(self.model.hop)
         async for phrase in phrases:
-            for part in _parts(phrase, OPENING_S * manner.speed + 2 * workers.cores().crowding_s):
+            opening_s = (OPENING_S + 2 * workers.cores().crowding_s) * manner.speed
+            for part in [phrase] if self._restorer else _parts(phrase, opening_s):  # diacritics need every word
                 sentence = await self._say(part, sentence, speech, manner)
         await speech.play(amplified(sentence.rest(), self.model.gain))
 
     async def _say(self, phrase: Phrase, sentence: Sentence, speech: Speech, manner: Manner) -> Sentence:
         """Say a phrase, and return the sentence that the next one belongs to."""
+        texts = sentence.texts(phrase)
+        if self._restorer:
+            texts = await self._restorer.restore(texts, speech.deadline)
         # One step up to the first sound, so that nothing slips in between its parts.
-        begin = partial(self._begin, phrase, sentence, manner, _dry_at(speech), not speech.duration)
-        if (begun := await workers.run_step(begin, speech.deadline)) is None:
+        begin = partial(self._begin, phrase, texts, sentence, manner, _Need.of(speech))
+        if (begun := await workers.run_step(begin, _deadline(speech))) is None:
             half = len(phrase.words) // 2
             sentence = await self._say(Phrase(phrase.words[:half]), sentence, speech, manner)
             return await self._say(Phrase(phrase.words[half:], phrase.final, phrase.ahead), sentence, speech, manner)
@@ -61,28 +80,29 @@ class Streaming:
         speech.place([_timed(word, began + start * frame_s, began + end * frame_s) for word, start, end in spans])
         await speech.play(audio)
         while sentence.unrendered:
-            render = partial(self._render, sentence, _dry_at(speech), not speech.duration)
-            await speech.play(await workers.run_step(render, speech.deadline))
+            render = partial(self._render, sentence, _Need.of(speech))
+            await speech.play(await workers.run_step(render, _deadline(speech)))
         return Sentence(self.model.hop) if phrase.final else sentence
 
     def _begin(
-        self, phrase: Phrase, sentence: Sentence, manner: Manner, dry_at: float, first: bool
+        self, phrase: Phrase, texts: list[str], sentence: Sentence, manner: Manner, need: _Need
     ) -> tuple[Sequence[tuple[Word, int, int]], Samples] | None:
         """The frames of the phrase's words, and its first window. None if it is too long to encode."""
         with stage("phonemize"):
-            sounds = self.model.symbols.sounds(sentence.texts(phrase))
+            sounds = self.model.symbols.sounds(texts)
         played = len(sentence.words) + len(phrase.words)
         sounds[played:] = ["".join(sounds[played:])[:PHONEMES_AHEAD]] if phrase.ahead else []
         if len(phrase.words) > 1 and sum(map(len, sounds)) > MOST_PHONEMES:
             return None
         with stage("acoustic"):
             spans = sentence.join(phrase, self.model.encode(sounds, manner))
-        return spans, self._render(sentence, dry_at, first)
+        return spans, self._render(sentence, need)
 
-    def _render(self, sentence: Sentence, dry_at: float, first: bool) -> Samples:
+    def _render(self, sentence: Sentence, need: _Need) -> Samples:
         model, began = self.model, time.perf_counter()
-        lead = sentence.lead if first else 0
-        start, end = sentence.window(STEADY_FRAMES if model.steady else self._sizes.next(dry_at - began) + lead)
+        lead = sentence.lead if need.first else 0
+        frames = self._sizes.next(need.dry_at - began, need.crowding_s) + lead
+        start, end = sentence.window(STEADY_FRAMES if model.steady else frames)
         with stage("acoustic"):
             features = model.flow(sentence.latents, start, end)
         with stage("vocoder"):
@@ -93,9 +113,9 @@ class Streaming:
         return audio
 
 
-def _dry_at(speech: Speech) -> float:
-    """The listener's deadline, on a clock that a worker thread can read."""
-    return speech.deadline - anyio.current_time() + time.perf_counter()
+def _deadline(speech: Speech) -> float:
+    """A late start is better than a stall, so a listener who has heard nothing gives way to one who is running dry."""
+    return speech.deadline + (0.0 if speech.duration else workers.cores().crowding_s)
 
 
 def _parts(phrase: Phrase, opening_s: float) -> Iterator[Phrase]:

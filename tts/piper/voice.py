@@ -12,6 +12,7 @@ import anyio
 from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech
 from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.cache import damaged
+from firstword.tts.diacritics import restorer_for
 from firstword.tts.function import FunctionVoice
 from firstword.tts.level import amplified, trimmed
 from firstword.tts.piper import files
@@ -58,14 +59,16 @@ class PiperVoice:
 
     async def __aenter__(self) -> Self:
         self._model = model = await workers.load(self._load)
-        self._streaming = Streaming(model) if isinstance(model, Model) else None
-        if not self._streaming:
+        self._restorer = await restorer_for(self.language)
+        self._streaming = Streaming(model, self._restorer) if isinstance(model, Model) else None
+        if self._restorer or not self._streaming:
             self.accepts = "phrases"
+        if not self._streaming:
             logger.warning("%s cannot be cut for streaming, so it is spoken by phrase and starts later", self.name)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        del self._model, self._streaming
+        del self._model, self._streaming, self._restorer
 
     def _load(self) -> Model | WholeModel:
         folder = files.prepared(self.name)
@@ -90,7 +93,8 @@ class PiperVoice:
     async def _say_whole(self, speech: Speech, text: str) -> AsyncIterator[Samples]:
         model = self._model
         assert isinstance(model, WholeModel)
-        sounds = "".join(await workers.run_step(partial(model.symbols.sounds, text.split()), speech.deadline))
+        words = await self._restorer.restore(text.split(), speech.deadline) if self._restorer else text.split()
+        sounds = "".join(await workers.run_step(partial(model.symbols.sounds, words), speech.deadline))
         for start in range(0, len(sounds), MOST_PHONEMES):
             say = partial(model.say, [sounds[start : start + MOST_PHONEMES]], self._manner)
             audio = amplified(await workers.run_step(say, speech.deadline), model.gain)
