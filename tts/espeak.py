@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import functools
+import itertools
 import re
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ from firstword.pipeline.errors import FirstwordError
 NO_DEVICE, DO_NOT_EXIT, UTF8, IPA, END_PAUSE, BY_CHARACTER, RATE = 2, 0x8000, 1, 2, 0x1000, 1, 1
 LAST_EVENT, WORD_EVENT = 0, 1
 SAMPLE_RATE = 22_050
+UNUSABLE = {"chr-us-qaaa-x-west", "fo", "kaa", "xex"}  # it lists these, but cannot find them or their dictionaries
 LONGEST_DATA_PATH = 120  # it keeps paths in buffers of 160 bytes
 LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
 LANGUAGE_NAME = re.compile(r"[A-Za-z][\w/-]{1,23}(\+\w{1,12})?", re.ASCII)  # it reads 40 bytes, as a path
@@ -31,7 +33,7 @@ class _Event(ctypes.Structure):
     )
 
 
-class _Wanted(ctypes.Structure):
+class _Voice(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("language", ctypes.c_char_p), ("rest", ctypes.c_char * 32))
 
 
@@ -52,6 +54,7 @@ _language = ""
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(espeakng_loader.get_library_path())
     library.espeak_TextToPhonemes.restype = ctypes.c_char_p
+    library.espeak_ListVoices.restype = ctypes.POINTER(ctypes.POINTER(_Voice))
     data = Path(espeakng_loader.get_data_path())
     if len(bytes(data)) > LONGEST_DATA_PATH:
         nearby = tempfile.mkdtemp(prefix="espeak")
@@ -70,7 +73,7 @@ def _set_to(language: str) -> ctypes.CDLL:
         _language, name = "", language.encode(errors="ignore")
         if not LANGUAGE_NAME.fullmatch(language) or (
             library.espeak_SetVoiceByName(name)
-            and library.espeak_SetVoiceByProperties(ctypes.byref(_Wanted(None, name)))
+            and library.espeak_SetVoiceByProperties(ctypes.byref(_Voice(None, name)))
         ):
             raise FirstwordError(f"espeak-ng has no language {language!r}; give a code such as en-us, de or ar")
         _language = language
@@ -114,3 +117,11 @@ def say(text: str, language: str, words_a_minute: int) -> Utterance:
         if failure := library.espeak_Synth(encoded, size, 0, BY_CHARACTER, 0, UTF8 | END_PAUSE, None, None):
             raise FirstwordError(f"espeak-ng could not speak (error {failure}); reinstall espeakng-loader")
     return said
+
+
+def languages() -> list[str]:
+    with _lock:
+        voices = _library().espeak_ListVoices(None)
+        # Each voice's own language comes first, after one byte of priority.
+        codes = {voice[0].language[1:].decode().lower() for voice in itertools.takewhile(bool, voices)}
+    return sorted(codes - UNUSABLE)

@@ -14,6 +14,7 @@ from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech, WordT
 from firstword.pipeline.inference import workers
 from firstword.pipeline.trace import stage
 from firstword.tts import espeak
+from firstword.tts.diacritics import Restorer, restorer_for
 from firstword.tts.level import trimmed
 
 WORDS_A_MINUTE = 175
@@ -31,13 +32,15 @@ class EspeakVoice:
     def __init__(self, name: str = "en-us", *, speed: float = 1.0) -> None:
         self.name, self._speed = name, speed
         self.language = name.partition("+")[0].rpartition("/")[2]
+        self._restorer: Restorer | None = None
 
     async def __aenter__(self) -> Self:
         await workers.load(lambda: self._synthesize(["1"]))
+        self._restorer = await restorer_for(self.language)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        pass
+        self._restorer = None
 
     def at_speed(self, speed: float, /) -> Self:
         other = copy.copy(self)
@@ -47,6 +50,8 @@ class EspeakVoice:
     async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
         async for phrase in phrases:
             texts = [word.text for word in phrase.words]
+            if self._restorer:
+                texts = await self._restorer.restore(texts, speech.deadline)
             # It takes a few milliseconds of one core, so it does not queue behind the models that it stands in for.
             with stage("tts"):
                 audio, edges = await to_thread.run_sync(self._synthesize, texts)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
-from firstword.pipeline.text import english
+from firstword.pipeline.text import arabic, english
 from firstword.pipeline.text.cursor import Cursor, Spoken
 
 _NOT_SPOKEN = re.compile(r"""[*_`~|\\<>()\[\]{}"“”„«»‹›「」『』（）【】《》〈〉]+""")
@@ -28,7 +28,7 @@ def _signs(punctuation: str) -> str:
     return "".join(sign for sign in punctuation if sign in "%‰°+=&×÷±§" or unicodedata.category(sign) == "Sc")
 
 
-_LANGUAGES = {"en": Language(english.say, english.SYMBOLS)}
+_LANGUAGES = {"en": Language(english.say, english.SYMBOLS), "ar": Language(arabic.say)}
 
 
 def language_for(code: str) -> Language:

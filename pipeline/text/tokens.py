@@ -8,6 +8,7 @@ from enum import IntEnum
 LONGEST_TOKEN = 1024
 """Longer runs are cut, so that no rule ever reads an unbounded word."""
 _LONGEST_PUNCTUATION = 24
+_TATWEEL = "ـ"  # a letter to Python, but it only stretches an Arabic word, or rules a line
 
 OPENERS = "([{“‘«‹„「『（【《〈¿¡"
 # These marks end a word even when no space follows them.
@@ -74,6 +75,9 @@ class Tokenizer:
     def text(self, characters: str, start: int, end: int | None = None) -> None:
         """Add characters without white space. With `end`, they all stand for that one span, as an entity does."""
         for offset, character in enumerate(characters, start):
+            if character == _TATWEEL:
+                self.silent(*((offset, offset + 1) if end is None else (start, end)))
+                continue
             in_word = character.isalnum() or character in self._symbols
             if len(self._run) >= LONGEST_TOKEN:
                 self._end_run()
