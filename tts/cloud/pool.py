@@ -207,7 +207,7 @@ class Line:
                     # Load only ever lengthens a measured round trip.
                     tasks.start_soon(utterance.time, min(self._pool.round_trips, default=0))
                     await link.say(utterance)
-                    tasks.cancel_scope.cancel()
+                    utterance.end()
             if utterance.patience.cancelled_caught:
                 raise service.unreachable(f"sent no audio for {service.vendor.patience_s:g} s")
         except BaseException:

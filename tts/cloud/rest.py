@@ -99,6 +99,7 @@ class RestLink(Link):
             utterance.decoder.label = media
         async for piece in response.aiter_bytes():
             utterance.add_audio(piece)
+            await anyio.lowlevel.checkpoint()  # the first audio of a burst is played before the rest is decoded
 
     async def _touch(self) -> None:
         """Open the connection, or show that it is still wanted. Any answer will do, and so will a slow one."""

@@ -32,12 +32,12 @@ class Utterance:
         self.received = 0
         """Bytes of audio."""
         self.sent = anyio.Event()
-        self._first_byte = anyio.Event()
         self.fetched = anyio.Event()
         self.played = anyio.Event()
         self.patience = anyio.CancelScope()
         """Runs out when the vendor has sent no audio for too long."""
         self._service = service
+        self._first_byte, self._last_byte = anyio.Event(), anyio.Event()
         self._asked_at = anyio.current_time()
         self._first_byte_s = 0.0
         self._pieces: deque[Samples] = deque()
@@ -66,7 +66,11 @@ class Utterance:
                 await self._first_byte.wait()
             await self._first_byte.wait()
         with stage("tts"):
-            await anyio.sleep_forever()
+            await self._last_byte.wait()
+
+    def end(self) -> None:
+        for event in (self.sent, self._first_byte, self._last_byte):
+            event.set()
 
     def add_audio(self, piece: bytes) -> None:
         if not piece:
