@@ -84,7 +84,7 @@ class LocalLLM:
                 self._replies -= 1
 
     async def _run(self, step: Callable[[], str | None], lasts_until: float | None) -> str | None:
-        """Among many conversations, the reply that is shortest of words goes first. A lone one only yields to voices."""
+        """Among many conversations, the reply that is shortest of words goes first. A lone one yields to voices."""
         if _forks.get() is None or (lasts_until and self._replies == 1):
             return await workers.run_spare_step(step)
         return await workers.run_step(step, max(anyio.current_time(), lasts_until or 0.0) + VOICES_FIRST_S)

@@ -18,7 +18,10 @@ class Access:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refused = None if scope["type"] == "lifespan" else self._refusal(scope)
-        await (refused or self._app)(scope, receive, send)
+        if refused and scope["type"] == "websocket" and not can_explain(scope):
+            await send({"type": "websocket.close", "code": 1008})
+        else:
+            await (refused or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)
@@ -42,6 +45,11 @@ def refusal(status: int, code: str, message: str) -> JSONResponse:
     kind = "server_error" if status >= 500 else "invalid_request_error"
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
     return JSONResponse({"error": {"message": message, "type": kind, "param": None, "code": code}}, status, headers)
+
+
+def can_explain(scope: Scope) -> bool:
+    """Whether the ASGI server can answer a WebSocket's handshake with a `refusal`."""
+    return "websocket.http.response" in (scope.get("extensions") or ())
 
 
 def is_loopback(host: str | None) -> bool:

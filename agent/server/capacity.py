@@ -2,8 +2,8 @@
 
 import math
 import random
-import time
 from collections.abc import AsyncIterator, Sequence
+from time import perf_counter, process_time
 
 from firstword.pipeline.contracts import Phrase, Samples, Voice, Word, WordTime
 
@@ -17,9 +17,9 @@ TEXT = "seven small boats were waiting in the harbour for the morning wind"
 
 async def measured_capacity(voice: Voice) -> int:
     """The best trial counts, since a busy machine can only make one slower."""
-    began = time.perf_counter()
+    began = perf_counter()
     speeds: list[float] = []
-    while len(speeds) < 2 or (len(speeds) < TRIALS and time.perf_counter() - began < TRIALS_S):
+    while len(speeds) < 2 or (len(speeds) < TRIALS and perf_counter() - began < TRIALS_S):
         speeds.append(await _speed(voice))
     return min(max(int(SHARE * max(speeds)), FEWEST), MOST)
 
@@ -32,10 +32,10 @@ async def _speed(voice: Voice) -> float:
         yield Phrase(tuple(Word(word, 0, 0) for word in random.sample(words, len(words))))  # no cache has it
 
     speech = _Discarded(voice.sample_rate)
-    began, worked = time.perf_counter(), time.process_time()
+    began, worked = perf_counter(), process_time()
     await voice.speak(phrases(), speech)
     # With the cores to itself, it would take no longer than its own time on them.
-    return speech.duration / max(min(time.perf_counter() - began, time.process_time() - worked), 1e-3)
+    return speech.duration / max(min(perf_counter() - began, process_time() - worked), 1e-3)
 
 
 class _Discarded:

@@ -7,7 +7,7 @@ from typing import Self
 
 import anyio
 
-from firstword.agent.backends import Backends, blaming, label, llm_for, voice_for
+from firstword.agent.backends import Backends, blaming, label, listed, llm_for, voice_for
 from firstword.agent.hearing import silero
 from firstword.agent.hearing.transcribers import Transcriber, choose_transcriber
 from firstword.agent.history import History
@@ -17,6 +17,7 @@ from firstword.agent.server.watching import Watch
 from firstword.agent.settings import Settings
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import LanguageModel, Prepares, Voice, Warms
+from firstword.pipeline.delivery import require_voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 from firstword.pipeline.text import speakable
 from firstword.pipeline.trace import Turn
@@ -117,10 +118,9 @@ class Engine(anyio.AsyncContextManagerMixin):
     async def _load(self, backends: Backends) -> None:
         try:
             await backends.open(self.llm, self.voice)
-            with blaming(self.voice):
-                language = self.voice.language
+            require_voice(self.voice, f"the voice {label(self.voice)}")
             if "transcriber" not in self._objects:
-                self.transcriber = choose_transcriber(self.settings.transcriber, language=language)
+                self.transcriber = choose_transcriber(self.settings.transcriber, language=self.voice.language)
             await backends.open(self.transcriber)
             await self._warm()
             self.ready = True
@@ -144,6 +144,5 @@ class Engine(anyio.AsyncContextManagerMixin):
 
     @property
     def _voice_runs_here(self) -> bool:
-        chain = self.settings.voice
-        first = chain if isinstance(chain, str) else chain[0]
+        first = str(listed(self.settings.voice)[0])
         return "voice" not in self._objects and first.strip().partition(":")[0] in LOCAL

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 DEFAULT_REPO = "openai/whisper-base"
 LONGEST_CLAIM_S = 0.2  # then a voice that is waiting for the cores gets a step
+# A voice with less than this queued goes first: at the start, and in a long transcription, which must stall nobody.
+FIRST_SLACK_S, LATER_SLACK_S = 0.25, 1.0
 
 
 class Whisper:
@@ -43,14 +45,15 @@ class Whisper:
     async def __call__(self, samples: Samples, /) -> str:
         if self._reader is None:
             raise RuntimeError("enter this transcriber with `async with` before using it")
-        steps = self._reader.read(samples)
+        steps, slack_s = self._reader.read(samples), FIRST_SLACK_S
         while True:
             # One claim for many steps, so that the LLM cannot slip in between them. The user is already waiting.
-            async with workers.cores().claim(anyio.current_time()):
+            async with workers.cores().claim(anyio.current_time() + slack_s):
                 until = anyio.current_time() + LONGEST_CLAIM_S
                 while anyio.current_time() < until:
                     if (text := await to_thread.run_sync(steps.__next__)) is not None:
                         return text
+            slack_s = LATER_SLACK_S
 
     def _load(self) -> "Reader":
         from firstword.agent.hearing.transcribers.whisper_files import converted

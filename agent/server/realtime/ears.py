@@ -7,8 +7,6 @@ from functools import partial
 
 import anyio
 import numpy as np
-import soxr
-from anyio import to_thread
 from anyio.abc import TaskGroup
 
 from firstword.agent.hearing import SAMPLE_RATE, Frame
@@ -24,7 +22,6 @@ from firstword.agent.server.realtime.items import Item, Items
 from firstword.agent.server.realtime.outbox import Change, Outbox, Refused, new_id
 from firstword.agent.server.realtime.requests import Input
 from firstword.pipeline.audio.resample import Resampler
-from firstword.pipeline.contracts import Samples
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.trace import Turn
 
@@ -99,11 +96,8 @@ class Ears:
         return item
 
     async def _transcribe(self, item: Item, data: bytes, audio: Format) -> None:
-        def decoded() -> Samples:
-            return np.asarray(soxr.resample(audio.decode(data), audio.rate, SAMPLE_RATE), np.float32)
-
         async with self._floor.transcribing:
-            samples = await to_thread.run_sync(decoded)
+            samples = await audio.whole(data, SAMPLE_RATE)
             text, error = await transcript(self._engine.transcriber, samples, self._engine.settings.timeout_s)
             self._untranscribed_s -= max(1.0, audio.seconds(len(data)))
             self._transcribed(item, text, audio.seconds(len(data)), error)

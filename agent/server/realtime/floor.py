@@ -7,6 +7,7 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
+from firstword.agent.backends import members
 from firstword.agent.hearing import words
 from firstword.agent.llm.local import LocalLLM
 from firstword.agent.server.engine import Engine
@@ -38,7 +39,7 @@ class Floor:
         """Held while committed audio is turned into words, which a response has to wait for."""
         self._engine, self._outbox, self._items, self._tasks, self._reports = engine, outbox, items, tasks, reports
         self._lock = anyio.Lock(fast_acquire=True)
-        self._pace = Pace(shared_cores=isinstance(engine.llm, LocalLLM))
+        self._pace = Pace(shared_cores=any(isinstance(llm, LocalLLM) for llm in members(engine.llm)[:1]))
         self._guess: Response | None = None
         self._preparing = anyio.CancelScope()
 

@@ -4,12 +4,16 @@ import base64
 import io
 from dataclasses import dataclass
 
+import anyio
 import numpy as np
 import soundfile
 
 from firstword.agent.server.realtime.outbox import Refused
 from firstword.pipeline.audio.pcm import PcmDecoder, to_pcm
+from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Samples
+
+PIECE_S = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,14 @@ class Format:
         raw = {"format": "RAW", "subtype": self.law, "samplerate": self.rate, "channels": 1}
         samples: Samples = soundfile.read(io.BytesIO(data), dtype="float32", **raw)[0]
         return samples
+
+    async def whole(self, data: bytes, rate: int) -> Samples:
+        """Decoded and resampled in pieces, between which other sessions go on."""
+        resampler, step, pieces = Resampler(self.rate, rate), self.size(PIECE_S), []
+        for start in range(0, len(data), step):
+            pieces.append(resampler.process(self.decode(data[start : start + step]), last=start + step >= len(data)))
+            await anyio.lowlevel.checkpoint()
+        return np.concatenate(pieces)
 
 
 FORMATS = {

@@ -22,7 +22,9 @@ class Output:
         self._where = {"response_id": self.id, "item_id": self.message.id, "output_index": 0, "content_index": 0}
         self._text_event = "response.output_audio_transcript" if self.spoken else "response.output_text"
         self._shown = {
-            **{"id": self.id, "object": "realtime.response", "metadata": metadata, "usage": None},
+            "id": self.id,
+            "object": "realtime.response",
+            "metadata": metadata,
             **options.model_dump(include={"output_modalities", "max_output_tokens"}),
             "audio": {"output": options.audio.output.model_dump(exclude={"speed"})},
         }

@@ -8,7 +8,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from firstword.agent.llm.local import own_cache
 from firstword.agent.server import limits
-from firstword.agent.server.access import refusal
+from firstword.agent.server.access import can_explain, refusal
 from firstword.agent.server.engine import Busy, Engine
 from firstword.agent.server.names import check_model
 from firstword.agent.server.realtime.outbox import Outbox
@@ -46,7 +46,7 @@ class Connection:
         busy = isinstance(error, Busy)
         status, code = (503, "server_busy") if busy else (400, "invalid_value")
         # A page cannot read the answer to a handshake, and not every ASGI server can give one.
-        if self._reports or "websocket.http.response" not in self._socket.scope.get("extensions", {}):
+        if self._reports or not can_explain(self._socket.scope):
             await self._accept()
             self._outbox.error(code, str(error))
             await self._close(TRY_LATER if busy else POLICY, str(error))

@@ -1,11 +1,11 @@
 """Carries out one client's events."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 from anyio.abc import TaskGroup
 
+from firstword.agent.backends import members
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.names import check_model, check_voice
 from firstword.agent.server.realtime import requests
@@ -15,6 +15,7 @@ from firstword.agent.server.realtime.formats import from_base64
 from firstword.agent.server.realtime.items import Item, Items
 from firstword.agent.server.realtime.outbox import Outbox, Refused, new_id
 from firstword.agent.server.realtime.requests import Options, checked
+from firstword.agent.tools import takes_tools
 from firstword.pipeline.contracts import ChangesSpeed
 from firstword.pipeline.errors import FirstwordError
 
@@ -74,7 +75,7 @@ class Session:
         check_voice(options.audio.output.voice, engine.settings)
         if options.audio.input.transcription:
             check_model(options.audio.input.transcription.model, engine.settings)
-        if options.tools and "tools" not in inspect.signature(engine.llm).parameters:
+        if options.tools and not any(map(takes_tools, members(engine.llm))):
             message = "this server's LLM cannot call tools; leave them out, or serve another LLM"
             raise Refused("invalid_value", message, f"{param}.tools")
         if options.audio.output.speed != 1 and not isinstance(engine.voice, ChangesSpeed):

@@ -1,0 +1,37 @@
+import asyncio
+import gc
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from firstword.agent.server.realtime.response import Response
+from firstword.agent.server.realtime.session import Session
+from tests.agent.server import plugins
+from tests.agent.server.endings import churn
+from tests.agent.server.running import running
+
+DESCRIPTORS = Path("/proc/self/fd")
+
+
+@pytest.mark.skipif(not DESCRIPTORS.is_dir(), reason="counts sockets as Linux shows them")
+def test_500_sessions_that_end_in_every_way_leave_nothing_behind(caplog):
+    with running(llm=plugins.llm, voice=plugins.voice, transcriber=plugins.transcribe) as url:
+
+        def counts():
+            tasks = url.portal.call(lambda: len(asyncio.all_tasks()))
+            return url.engine.sessions, tasks, threading.active_count(), len(list(DESCRIPTORS.iterdir()))
+
+        asyncio.run(churn(url, 0))
+        baseline, turns = counts(), []
+        url.engine.on_turn = turns.append
+        asyncio.run(churn(url, 500))
+        patience = time.monotonic() + 30
+        while (grown := [now > then for now, then in zip(counts(), baseline, strict=True)]) != [False] * 4:
+            assert time.monotonic() < patience, grown
+            time.sleep(0.05)
+        gc.collect()
+        assert not [kept for kept in gc.get_objects() if type(kept) in (Session, Response)]
+    assert len(turns) > 250
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
