@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 import anyio
 from anyio import to_thread
@@ -15,6 +16,7 @@ from firstword.pipeline.inference.workers import cores
 
 LEAD_S = 5.0  # audio beyond this is made only with cores that nobody else is using
 REST_S = 0.25
+HELD_S = 0.06  # of what a codec was given, about this much has not left it
 
 
 class Player:
@@ -86,7 +88,8 @@ class StreamSink:
         self._encoder.close()
 
     def position(self) -> Position:
-        return self._player.position(anyio.current_time())
+        position = self._player.position(anyio.current_time())
+        return replace(position, queued=max(0.0, position.queued - HELD_S)) if self._format in CODECS else position
 
     async def _hand_over(self, data: bytes) -> None:
         if data:
@@ -99,6 +102,6 @@ class StreamSink:
 
 async def _cores_are_free() -> bool:
     with anyio.move_on_after(0):  # a claim on free cores does not wait, so it is not cancelled
-        async with cores().claim(math.inf):
+        async with cores().claim(math.inf, spare=True):
             return True
     return False

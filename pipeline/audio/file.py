@@ -74,8 +74,7 @@ class FileSink(SimulatedSink):
         try:
             if self._writer is None:
                 file = self._files.enter_context(self.path.open("wb"))
-                writing = _mp3 if self.path.suffix.lower() == ".mp3" else _wav
-                self._writer = self._files.enter_context(writing(file, sample_rate))
+                self._writer = self._files.enter_context(writing(file, self.path.suffix, sample_rate))
             self._writer(block)
         except OSError as error:
             self._fault = error.strerror or str(error)
@@ -83,6 +82,11 @@ class FileSink(SimulatedSink):
     def _raise_any_fault(self) -> None:
         if self._fault:
             raise FirstwordError(f"cannot write {self.path} ({self._fault}); give --out another path")
+
+
+def writing(file: BinaryIO, suffix: str, sample_rate: int) -> contextlib.AbstractContextManager[Writer]:
+    """Gives the function that appends samples to `file`, in the format that `suffix` stands for."""
+    return (_mp3 if suffix.lower() == ".mp3" else _wav)(file, sample_rate)
 
 
 @contextlib.contextmanager
