@@ -17,3 +17,28 @@ export function encode(samples) {
   const whole = Int16Array.from(samples, (sample) => Math.round(Math.max(-1, Math.min(1, sample)) * 32767));
   return btoa(String.fromCharCode(...new Uint8Array(whole.buffer)));
 }
+
+/** Brings a stream to 24 kHz. Each sample is a triangular average of its neighbours, which is enough for speech. */
+export class Resampler {
+  #input = [];
+  #centre = 0;
+
+  process(samples, rate) {
+    const step = rate / RATE;
+    const reach = Math.max(1, step);
+    const output = [];
+    this.#input.push(...samples);
+    for (; this.#centre + reach <= this.#input.length; this.#centre += step) {
+      let sum = 0;
+      let weights = 0;
+      for (let i = Math.max(0, Math.ceil(this.#centre - reach)); i < this.#centre + reach; i++) {
+        const weight = reach - Math.abs(i - this.#centre);
+        sum += this.#input[i] * weight;
+        weights += weight;
+      }
+      output.push(sum / weights);
+    }
+    this.#centre -= this.#input.splice(0, Math.floor(this.#centre - reach)).length;
+    return output;
+  }
+}

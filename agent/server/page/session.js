@@ -4,6 +4,7 @@ import { encode, RATE, toMs } from "./pcm.js";
 import { Reply } from "./reply.js";
 
 const BLOCKS_KEPT = 3000; // a minute, which is longer than any turn waits
+const HARMLESS = ["response_cancel_not_active", "session_expired"]; // it ended as we stopped it; the state shows it
 const FORMAT = { type: "audio/pcm", rate: RATE };
 
 export class Session {
@@ -68,7 +69,7 @@ export class Session {
   /** The socket has closed. */
   close() {
     this.#latest?.interrupt();
-    this.#dropUtterances();
+    for (const utterance of this.#utterances.values()) utterance.say("");
   }
 
   receive(event, arrivedAt) {
@@ -133,15 +134,10 @@ export class Session {
         if (event.error) this.#captions.note(event.error.message, { bad: true });
         break;
       case "error":
-        if (event.error.code === "response_cancel_not_active") break; // it ended as we stopped it
+        if (HARMLESS.includes(event.error.code)) break;
         this.#submitted = null;
         this.#captions.note(event.error.message, { bad: true });
     }
-  }
-
-  #dropUtterances() {
-    for (const utterance of this.#utterances.values()) utterance.say("");
-    this.#utterances.clear();
   }
 
   #spokenAt(audioMs) {
