@@ -254,6 +254,9 @@ class Agent(anyio.AsyncContextManagerMixin):
                 await reply.run(source, from_llm=exchange is not None)
             except FirstwordError as error:
                 turn.error = describe(error)
+            except anyio.get_cancelled_exc_class():
+                turn.interrupted = True  # also while it was loading, before there was a reply to say so
+                raise
             finally:
                 self._reply = None
                 if hold:

@@ -108,6 +108,7 @@ class Backends:
     async def _hold(self, backend: AbstractAsyncContextManager[object], *, task_status: TaskStatus[None]) -> None:
         with blaming(backend), placed(self._settings.device, self._settings.precision):
             async with backend:
+                await anyio.lowlevel.checkpoint_if_cancelled()  # or a cancelled `open` would wait on the shield below
                 self._opened.append(backend)
                 task_status.started()
                 with anyio.CancelScope(shield=True):  # a cancelled reply still uses it while it unwinds

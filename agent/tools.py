@@ -113,14 +113,16 @@ class Toolbox:
 
     async def _run(self, call: ToolCall, run: _Run) -> None:
         content = "Error: the call was stopped, and may or may not have taken effect."
-        with run.scope:
-            content = await self._result(call)
-        if len(content) > LONGEST_RESULT:
-            content = f"{content[:LONGEST_RESULT]}... (cut short)"
-        for result in run.results:
-            result["content"] = content
-        self._running = [entry for entry in self._running if entry[1] is not run]
-        run.done.set()
+        try:
+            with run.scope:
+                content = await self._result(call)
+        finally:  # the history outlives an agent that is cancelled
+            if len(content) > LONGEST_RESULT:
+                content = f"{content[:LONGEST_RESULT]}... (cut short)"
+            for result in run.results:
+                result["content"] = content
+            self._running = [entry for entry in self._running if entry[1] is not run]
+            run.done.set()
 
     async def _result(self, call: ToolCall) -> str:
         if call.name not in self._tools:

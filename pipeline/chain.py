@@ -85,12 +85,11 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
             try:
                 link.backend = backend = link.make()
                 async with backend if isinstance(backend, AbstractAsyncContextManager) else nullcontext():
+                    await anyio.lowlevel.checkpoint_if_cancelled()  # or nothing would end the shield below
                     self._admit(backend)
                     link.is_open, link.problem = True, None
                     with anyio.CancelScope(shield=True) as scope:  # a cancelled reply still uses it while it unwinds
                         self._holding.append(scope)
-                        if self._tasks.cancel_scope.cancel_called:
-                            return
                         task_status.started()
                         task_status = anyio.TASK_STATUS_IGNORED
                         await anyio.sleep_forever()

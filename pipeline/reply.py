@@ -84,7 +84,7 @@ class Reply:
             self._turn.error, failed = describe(error), True
         finally:
             if not finished:
-                with anyio.move_on_after(CLEAN_UP_S, shield=True), contextlib.suppress(FirstwordError):
+                with anyio.move_on_after(CLEAN_UP_S, shield=True), contextlib.suppress(Exception):
                     await self._sink.clear()
             self._turn.interrupted = not finished and not failed
             self._record(delivery, finished, "llm_first_token" if from_llm else "input")
