@@ -10,6 +10,7 @@ import pytest
 from firstword.pipeline.audio.onset import OnsetDetector
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import cache
+from firstword.pipeline.inference.placement import placed
 from firstword.tts import choose_voice, conformance
 from firstword.tts.conformance import phrase, speak
 from firstword.tts.kokoro import files
@@ -133,6 +134,8 @@ async def test_bad_voices(tmp_path):
             await choose_voice(f"kokoro:{tmp_path / name}").__aenter__()
     with pytest.raises(FirstwordError, match="unknown Kokoro voice"):
         await choose_voice("kokoro:nobody").__aenter__()
+    with placed("cpu", "fp16"), pytest.raises(FirstwordError, match="fp16"):
+        await choose_voice("kokoro").__aenter__()
     with pytest.raises(FirstwordError, match="Japanese"):
         choose_voice("kokoro:jf_alpha")
 

@@ -10,6 +10,7 @@ from onnx import numpy_helper, parser
 from firstword.pipeline.audio.onset import OnsetDetector
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import cache
+from firstword.pipeline.inference.placement import placed
 from firstword.tts import choose_voice, conformance
 from firstword.tts.conformance import phrase, speak
 
@@ -128,6 +129,16 @@ async def test_a_vocoder_that_looks_at_everything_gets_whole_phrases(tmp_path, c
     async with small(tmp_path, activation="Softmax<axis = 2>(mixed)") as voice:
         assert len((await speak(voice, [phrase("The ferry leaves at noon.")])).chunks) == 1
     assert "each phrase is rendered whole" in caplog.text
+
+
+async def test_precision_applies_to_the_vocoder(tmp_path, monkeypatch):
+    monkeypatch.setenv("FIRSTWORD_CACHE", str(tmp_path / "cache"))
+    takes = []
+    for precision in ("fp32", "fp16"):
+        with placed("cpu", precision):
+            async with small(tmp_path) as voice:
+                takes.append((await speak(voice, [phrase("The ferry leaves at noon.")])).audio)
+    assert 0 < np.std(takes[0] - takes[1]) < np.std(takes[0]) / 30
 
 
 async def test_text_without_known_symbols(tmp_path):

@@ -9,7 +9,8 @@ import numpy as np
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference.cache import damaged
-from firstword.pipeline.inference.sessions import onnxruntime, open_session
+from firstword.pipeline.inference.placement import placement
+from firstword.pipeline.inference.sessions import in_precision, onnxruntime, open_session
 from firstword.tts.kokoro import files
 from firstword.tts.phonemes import MARKS
 
@@ -28,13 +29,15 @@ class Rendering(NamedTuple):
 
 class Model:
     def __init__(self, voice: str) -> None:
+        if placement().precision == "fp16":  # the phase of its harmonics passes 65,504 within seconds
+            raise FirstwordError("Kokoro's graph overflows in fp16; leave --precision out, or give int8")
         self._styles = files.styles(voice)  # first, so that a wrong name costs no large download
         folder = files.prepared()
         try:
             self._ids: dict[str, int] = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
         except (OSError, ValueError, KeyError) as error:
             raise damaged(folder, error) from error
-        self._session = open_session(folder / "model.onnx")
+        self._session = open_session(in_precision(folder / "model.onnx"))
 
     def render(self, words: Sequence[str], speed: float, options: onnxruntime.RunOptions | None = None) -> Rendering:
         """Say the phonemes of each word."""
@@ -51,6 +54,8 @@ class Model:
             "speed": np.array([speed], np.float32),
         }
         audio, durations = self._session.run(None, inputs, options)
+        if not np.isfinite(audio).all():
+            raise FirstwordError("Kokoro gave samples that are not numbers; check its voice file, or try --device cpu")
         frames = np.concatenate([[0], durations.ravel().cumsum()]).astype(int)
         samples = (np.maximum(frames - EARLY_FRAMES, 0) * HOP).tolist()
         return Rendering(audio.ravel(), [(samples[start], samples[end]) for start, end in edges], int(frames[1]) * HOP)

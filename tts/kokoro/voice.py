@@ -132,7 +132,7 @@ class KokoroVoice:
 
     async def _play(self, words: Sequence[Word], sounds: Sequence[str], rendering: Rendering, speech: Speech) -> None:
         """It pads each piece with most of a second of silence. Only a speaker's pause is kept."""
-        audio = amplified(np.nan_to_num(rendering.audio), GAIN)
+        audio = amplified(rendering.audio, GAIN)
         pause_s = pieces.PAUSE_S if sounds[-1][-1:] in ",;:" else SENTENCE_PAUSE_S
         quiet_from = int(np.flatnonzero(np.abs(audio) > 2 * ROOM_TONE).max(initial=rendering.lead))
         audio = audio[: quiet_from + round(pause_s / self._speed * SAMPLE_RATE)]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.inference.sessions import in_precision
 from firstword.pipeline.inference.windows import reach
 from firstword.tts.graphs import open_own_session
 from firstword.tts.phonemes import MARKS, phonemize
@@ -78,12 +79,14 @@ class Model:
         self.context: int | None = None
         """The frames that a window needs on each side. None if the vocoder must see a phrase whole."""
         try:
-            self._measure(description.vocoder.model)
+            self._measure(description.vocoder.model)  # in float32, since rounding would hide whether windows match
+            if (lowered := str(in_precision(Path(description.vocoder.model)))) != description.vocoder.model:
+                self._vocoder = Stage("vocoder", description.vocoder.model_copy(update={"model": lowered}))
         except FirstwordError:
             raise
         except Exception as error:  # the runtime's exceptions share no narrower base
             raise FirstwordError(
-                f"the graphs of {path} do not run ({describe(error)[:300]}); check its inputs, outputs and symbols"
+                f"the graphs of {path} do not run ({describe(error)[:300]}); check inputs, symbols and --precision"
             ) from error
 
     def sounds(self, words: Sequence[str]) -> list[str]:
