@@ -3,6 +3,7 @@
 import io
 from dataclasses import replace
 
+import anyio
 import numpy as np
 import pytest
 import soundfile
@@ -10,7 +11,7 @@ import soundfile
 from firstword.agent import Agent
 from firstword.pipeline.audio.pcm import to_pcm
 from firstword.tts import choose_voice
-from firstword.tts.cloud import VENDORS, choose, pool
+from firstword.tts.cloud import VENDORS, choose, pool, rest
 from firstword.tts.conformance import Collector, phrase, speak
 from tests.agent.hearing.transcribers.servers import KEY
 from tests.fakes import Recorder, tone
@@ -66,15 +67,17 @@ async def test_a_connection_that_was_dropped_while_idle_costs_nothing(server):
     async with choose_voice(server.spec) as voice:
         server.faults = ["drop"]
         assert await says(voice, "Asked twice.")
-        await until(lambda: (len(server.sockets), len(server.open)) == (3, 2))
+        await until(lambda: [link.settled.is_set() for link in voice._pool._links] == [True, True])
         server.drop_connections()
         assert await says(voice, "Dropped just now.")
 
 
-@kinds("openai")
-async def test_dropped_sockets_are_opened_again_before_the_next_turn(server, monkeypatch):
+@kinds("openai", "azure")
+async def test_dropped_connections_are_opened_again_before_the_next_turn(server, monkeypatch):
     monkeypatch.setattr(pool, "RETRY_S", (0.001, 0.001))
+    monkeypatch.setattr(rest, "LOOK_S", 0.001)
     async with choose_voice(server.spec):
+        await anyio.sleep(0.01)
         server.drop_connections()
         await until(lambda: (len(server.sockets), len(server.open)) == (4, 2))
 
