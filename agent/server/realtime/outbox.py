@@ -76,3 +76,4 @@ class Outbox:
                 return
             self._unsent -= len(self._texts.popleft())
             self._emptied.tell()
+            await anyio.lowlevel.checkpoint()  # a send seldom waits, and only the loop can notice a lost connection

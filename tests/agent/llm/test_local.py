@@ -10,6 +10,7 @@ import pytest
 from firstword.agent.llm import choose_llm
 from firstword.agent.llm.convert import converted
 from firstword.agent.llm.decoder import STEP_TOKENS, Decoder, _shared_length
+from firstword.agent.llm.local import own_cache
 from firstword.agent.llm.writer import LOOP_TOKENS, Writer, choose_token
 from firstword.pipeline.inference import workers
 from tests.agent.llm.helpers import SMALL_MODEL, SYSTEM, answer, assistant, interrupt, items, user
@@ -161,3 +162,26 @@ async def test_a_whole_question_is_likelier_to_end_than_part_of_one(llm):
     whole = await llm.chance_of_ending([SYSTEM, user("What is the capital of France")])
     part = await llm.chance_of_ending([SYSTEM, user("What is the capital")])
     assert 0 <= part < 0.05 < 0.5 < whole <= 1
+
+
+async def test_each_conversation_keeps_its_own_cache_and_starts_from_the_shared_one(llm, steps):
+    await llm.prepare([SYSTEM])
+    answers, opening = {}, sum(steps)
+
+    async def converse(question, capital):
+        with own_cache():
+            answers[capital] = await answer(llm, [SYSTEM, question])
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(converse, FRANCE, "Paris")
+        tasks.start_soon(converse, JAPAN, "Tokyo")
+    assert [capital in text for capital, text in answers.items()] == [True, True]
+    assert max(steps[1:]) < opening
+
+    mine = [SYSTEM, user("Remember apples, pears, plums and figs."), assistant("I will.")]
+    with own_cache():
+        await llm.prepare(mine)
+        await converse(JAPAN, "Tokyo")
+        steps.clear()
+        await llm.prepare(mine)
+    assert steps == [1]

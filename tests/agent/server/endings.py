@@ -6,7 +6,7 @@ The server's LLM must keep a reply to "hang" going, and may fail on "fail".
 import asyncio
 import base64
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 from websockets.asyncio.client import connect
@@ -96,7 +96,7 @@ async def churn(url, count, at_a_time=4):
             ending, variant = ENDINGS[number % len(ENDINGS)], number // len(ENDINGS)
             query = f"reports={variant % 2}" if ending else "model=unknown"
             address = f"{url.replace('http', 'ws', 1)}/v1/realtime?{query}"
-            with suppress(InvalidStatus) if ending is None else suppress():
+            with nullcontext() if ending else suppress(InvalidStatus):
                 async with asyncio.timeout(60), connect(address, proxy=None, max_queue=None) as socket:
                     await ending(socket)
                     if variant // 2 % 2:

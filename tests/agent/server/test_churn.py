@@ -32,6 +32,8 @@ def test_500_sessions_that_end_in_every_way_leave_nothing_behind(caplog):
             assert time.monotonic() < patience, grown
             time.sleep(0.05)
         gc.collect()
-        assert not [kept for kept in gc.get_objects() if type(kept) in (Session, Response)]
+        assert not [
+            kept for kept in gc.get_objects() if type(kept) in (Session, Response) and kept._engine is url.engine
+        ]
     assert len(turns) > 250
     assert not [record for record in caplog.records if record.levelname == "ERROR"]

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 from websockets.sync.client import connect
 
-from firstword.agent.cli import app
+from firstword.agent.cli.app import app
 from firstword.agent.server.listening import listen
 from firstword.pipeline.errors import FirstwordError
 from tests.agent.server.plugins import FLAGS, ROOT

@@ -6,6 +6,7 @@ import pytest
 
 from firstword.agent.hearing.transcribers import choose_transcriber, deepgram_stream, uploading
 from firstword.agent.hearing.transcribers.conformance import CHECKS, Utterance
+from firstword.agent.hearing.transcribers.contract import own_stream
 from firstword.pipeline.errors import FirstwordError
 from tests.agent.hearing.transcribers.conftest import SERVICES
 from tests.agent.hearing.transcribers.servers import KEY, said
@@ -223,3 +224,13 @@ async def test_deepgram_keeps_one_socket_alive_and_closes_the_rest(server, monke
             transcriber.begin()
         await until(lambda: "KeepAlive" in server.messages and len(server.open) == 1)
     await until(lambda: not server.open)
+
+
+@deepgram
+async def test_deepgram_keeps_two_speakers_apart(server):
+    async with choose_transcriber("deepgram") as shared:
+        with own_stream(shared) as one, own_stream(shared) as other:
+            for own, text in ((one, DOOR), (other, WINDOW)):
+                own.begin()
+                own.feed(said(text))
+            assert (await one(said(DOOR)), await other(said(WINDOW))) == (DOOR, WINDOW)
