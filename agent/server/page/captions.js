@@ -6,22 +6,17 @@ const LINES_KEPT = 200;
 
 export class Captions {
   #log;
+  #placedAt = 0;
+  #scheduled = false;
 
   constructor(log) {
     this.#log = log;
-    let following = true;
-    let lastTop = 0;
-    log.addEventListener("scroll", () => {
-      const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 8;
-      following = atEnd || (following && log.scrollTop >= lastTop); // scrolling up, to read, stops it
-      lastTop = log.scrollTop;
-    });
-    const follow = () => following && log.scrollTo(0, log.scrollHeight);
-    new MutationObserver(() => requestAnimationFrame(follow)).observe(log, { childList: true, subtree: true });
+    new MutationObserver(() => this.#follow()).observe(log, { childList: true, subtree: true });
   }
 
   /** A place for what the user said. It goes again if that turns out to be nothing. */
   user() {
+    this.#placedAt = 0; // follow again
     const words = element("span", "words");
     const line = this.#add("user", element("span", "unseen", "You: "), words);
     return { say: (text) => (text.trim() ? setText(words, text) : line.remove()) };
@@ -37,6 +32,22 @@ export class Captions {
 
   get empty() {
     return !this.#log.childElementCount;
+  }
+
+  /** Keeps the word that is sounding in view, unless the user has scrolled up to read. */
+  #follow() {
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    requestAnimationFrame(() => {
+      this.#scheduled = false;
+      const log = this.#log;
+      const end = log.scrollHeight - log.clientHeight;
+      if (log.scrollTop < Math.min(this.#placedAt, end) - 1) return;
+      const heard = log.lastElementChild?.querySelector(".heard");
+      const below = heard?.getBoundingClientRect().bottom - log.getBoundingClientRect().top;
+      log.scrollTop = heard ? log.scrollTop + below - 0.6 * log.clientHeight : end;
+      this.#placedAt = log.scrollTop;
+    });
   }
 
   #add(className, ...children) {

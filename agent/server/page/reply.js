@@ -8,22 +8,26 @@ export class Reply {
   /** When the user finished, on performance.now()'s clock. */
   origin = null;
   itemId = null;
+  /** The server's account of the turn so far. */
+  turn = null;
   playing = true;
   paused = false;
 
   #speaker;
   #send;
   #onChange;
+  #onTurn;
   #position = { readMs: 0, stalledMs: 0, silentAt: 0, onset: null };
   #timing = null;
   #reportedAt = 0;
 
-  constructor(id, { speaker, caption, send, onChange }) {
+  constructor(id, { speaker, caption, send, onChange, onTurn }) {
     this.id = id;
     this.caption = caption;
     this.#speaker = speaker;
     this.#send = send;
     this.#onChange = onChange;
+    this.#onTurn = onTurn;
     speaker.begin(id, (position) => this.#moved(position));
   }
 
@@ -61,6 +65,9 @@ export class Reply {
     if (!this.playing) return;
     const began = position.onset && !this.#position.onset;
     this.#position = position;
+    if (this.turn && position.stalledMs > this.turn.stall_ms + 1) {
+      this.#onTurn((this.turn = { ...this.turn, stall_ms: position.stalledMs }), false);
+    }
     if (began && this.origin !== null) {
       const { heardAt, arrivedAt, silenceMs } = position.onset;
       this.#timing = { ttfaw_ms: heardAt - this.origin, playback_ms: Math.max(0, heardAt - arrivedAt - silenceMs) };

@@ -82,7 +82,7 @@ export class Session {
 
   #begin({ id, metadata }) {
     this.#latest?.interrupt();
-    const parts = { speaker: this.#speaker, send: this.#send, onChange: this.#onChange };
+    const parts = { speaker: this.#speaker, send: this.#send, onChange: this.#onChange, onTurn: this.#onTurn };
     const reply = (this.#latest = new Reply(id, { ...parts, caption: this.#captions.agent() }));
     this.#replies.set(id, reply);
     this.#writing = true;
@@ -113,6 +113,7 @@ export class Session {
         if (reply === this.#latest) this.#writing = false;
         return event.response.status === "cancelled" ? reply.interrupt() : reply.end();
       case "firstword.turn":
+        reply.turn = event.turn;
         if (event.final) reply.caption.settle(event.turn);
         return this.#onTurn(event.turn, event.final);
     }

@@ -3,7 +3,12 @@
 import { byId, element, ms, setText, swatch } from "./dom.js";
 
 const EVERY_MS = 2000;
-const HEADLINES = new Map([["ttfaw", "first audible word"], ["stall", "stalls"]]);
+const TOTALS = new Map([
+  ["ttfaw", "first audible word"],
+  ["stall", "stalls"],
+  ["first_byte", "first byte"],
+  ["last_byte", "last byte"],
+]);
 
 export async function runTicker() {
   let shown;
@@ -30,12 +35,12 @@ function showLatency(latency) {
 function group(region, route, { turns, estimated, stages }) {
   const counts = `${turns} turn${turns === 1 ? "" : "s"}${estimated ? `, ${estimated} estimated` : ""}`;
   const title = element("p", "caption", element("b", "", region), ` · ${route} · ${counts}`);
-  const names = [...new Set([...HEADLINES.keys(), ...Object.keys(stages)])].filter((name) => stages[name]);
+  const names = [...new Set([...TOTALS.keys(), ...Object.keys(stages)])].filter((name) => stages[name]);
   return element("div", "", title, element("dl", "", ...names.map((name) => stage(name, stages[name]))));
 }
 
 function stage(name, { p50, p95, p99 }) {
-  const label = HEADLINES.has(name) ? [HEADLINES.get(name)] : [swatch(name, "key"), name];
+  const label = TOTALS.has(name) ? [TOTALS.get(name)] : [swatch(name, "key"), name];
   const figures = element("dd", "", ms(p50), element("small", "", ` / ${ms(p95)} / ${ms(p99)}`));
   return element("div", "", element("dt", "", ...label), figures);
 }

@@ -13,7 +13,7 @@ export function showWaterfall({ ttfaw_ms, stall_ms, waits, estimated }) {
     byId("method"),
     estimated
       ? "Estimated by the server: no report of this turn's first sound reached it."
-      : `Measured in this browser, from ${"endpoint" in waits ? "your last word" : "sending"} to sound at your speaker.`,
+      : `Measured here, from ${"endpoint" in waits ? "your last word" : "Send"} to your speaker.`,
   );
 
   let elapsed = 0;

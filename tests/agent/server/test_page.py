@@ -111,14 +111,14 @@ def test_speech_interrupts_a_reply_and_is_answered(visit):
         assert float(re.sub(r"[^\d.]", "", page.inner_text("#ttfaw"))) == pytest.approx(answer.ttfaw_ms, abs=1)
 
 
-def test_typing_and_escape_interrupt_and_captions_follow_the_sound(visit):
+def test_typing_and_stop_interrupt_and_captions_follow_the_sound(visit):
     with server(storyteller) as url:
         page = visit(url)
         for count, prompt in enumerate(["A story.", "Another story."]):
             ask(page, prompt)
             expect(page.locator(".heard").nth(count)).to_contain_text("Word1")
             expect(page.locator(".unheard").nth(count)).to_contain_text("Word299.")
-        page.keyboard.press("Escape")
+        page.get_by_role("button", name="Stop").click()
         in_state(page, "Ready")
         until(lambda: len(url.turns) == 2)
         assert all(turn.interrupted and turn.heard.startswith("Word0") for turn in url.turns)
@@ -134,7 +134,7 @@ def test_markup_stays_text_and_unknown_waits_are_shown(visit):
         expect(page.get_by_role("rowheader", name="<u>mine</u>")).to_be_visible()
         expect(page.locator(".agent")).to_contain_text(MARKUP)
         expect(page.locator(".user")).to_contain_text(MARKUP)
-        page.get_by_role("button", name="Stop").click()
+        page.keyboard.press("Escape")
         expect(page.locator("#ticker")).to_contain_text("<s>eu</s> · realtime · 1 turn")
         expect(page.locator("main :is(img, script, u, s), #captions b")).to_have_count(0)
 
