@@ -89,7 +89,7 @@ class Ears:
             raise Refused("input_audio_buffer_full", message, "audio")
 
     def _committed(self, item_id: str) -> Item:
-        item = Item("user", id=item_id, spoken=True)
+        item = Item("user", id=new_id("item") if self._items.has(item_id) else item_id, spoken=True)
         self._outbox.send("input_audio_buffer.committed", previous_item_id=self._items.last_id, item_id=item.id)
         self._items.add(item)
         self._items.announce("done", item)

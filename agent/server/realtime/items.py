@@ -72,6 +72,9 @@ class Items:
         self._outbox = outbox
         self._items: list[Item] = []
 
+    def has(self, item_id: str) -> bool:
+        return any(item.id == item_id for item in self._items)
+
     def find(self, item_id: object, action: str) -> Item:
         for item in self._items:
             if item.id == item_id:
@@ -79,7 +82,7 @@ class Items:
         raise Refused(f"item_{action}_invalid_item_id", "no item has that id; use one from an event", "item_id")
 
     def add(self, item: Item, after: str | None = None) -> None:
-        if any(other.id == item.id for other in self._items):
+        if self.has(item.id):
             raise Refused("item_create_duplicate_item_id", "an item has that id already; choose another", "item.id")
         if item.role == "tool" and not any(other.call_id == item.call_id for other in self._items):
             raise Refused("invalid_tool_call_id", "no function call has that call_id; use its own", "item.call_id")

@@ -7,6 +7,13 @@ from firstword.agent.server.realtime.outbox import Outbox, new_id
 from firstword.agent.server.realtime.requests import Options
 from firstword.pipeline.contracts import ToolCall
 
+_NONE = {"text_tokens": 0, "audio_tokens": 0}
+NO_USAGE = {  # nothing is counted, but clients read these
+    **dict.fromkeys(("total_tokens", "input_tokens", "output_tokens"), 0),
+    "input_token_details": {**_NONE, "cached_tokens": 0},
+    "output_token_details": _NONE,
+}
+
 
 class Output:
     """Nothing is sent before `open` or after `close`."""
@@ -56,10 +63,8 @@ class Output:
         output = [self._end_message()] if self._begun else []
         for call in calls:
             output.append(self._call(call, len(output)))
-        why = {"type": status, **details} if details else None
-        self._outbox.send(
-            "response.done", response=self._shown | {"status": status, "status_details": why, "output": output}
-        )
+        state = {"status": status, "status_details": {"type": status, **details} if details else None}
+        self._outbox.send("response.done", response=self._shown | state | {"output": output, "usage": NO_USAGE})
 
     def _begin(self) -> None:
         if not self._begun:

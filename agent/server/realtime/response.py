@@ -18,8 +18,8 @@ from firstword.agent.server.realtime.listener import Listener
 from firstword.agent.server.realtime.outbox import Outbox, Refused
 from firstword.agent.server.realtime.output import Output
 from firstword.agent.server.realtime.requests import Options, Playback
-from firstword.agent.server.realtime.voices import Overheard
-from firstword.pipeline.contracts import ChangesSpeed, Message, ToolCall, WordTime
+from firstword.agent.server.realtime.voices import Overheard, voice_at
+from firstword.pipeline.contracts import Message, ToolCall, WordTime
 from firstword.pipeline.reply import Reply
 from firstword.pipeline.streams import checked, closing
 from firstword.pipeline.text.pace import Pace
@@ -49,11 +49,7 @@ class Response:
         self._words: list[WordTime] = []
         self._captioned = 0
         self._timed: Playback | None = None
-
-        voice, speed = engine.voice, options.audio.output.speed
-        if speed != 1 and isinstance(voice, ChangesSpeed):
-            voice = voice.at_speed(speed * engine.settings.speed)
-        self._voice = Overheard(voice, self._caption, mute=not output.spoken)
+        self._voice = Overheard(voice_at(engine, options), self._caption, mute=not output.spoken)
         self._reply = Reply(
             self._turn,
             marks,

@@ -6,6 +6,7 @@ from typing import Any
 from anyio.abc import TaskGroup
 
 from firstword.agent.backends import members
+from firstword.agent.server import limits
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.names import check_model, check_voice
 from firstword.agent.server.realtime import requests
@@ -15,11 +16,12 @@ from firstword.agent.server.realtime.formats import from_base64
 from firstword.agent.server.realtime.items import Item, Items
 from firstword.agent.server.realtime.outbox import Outbox, Refused, new_id
 from firstword.agent.server.realtime.requests import Options, checked
+from firstword.agent.server.realtime.voices import voice_at
 from firstword.agent.tools import takes_tools
-from firstword.pipeline.contracts import ChangesSpeed
 from firstword.pipeline.errors import FirstwordError
 
 Event = dict[str, Any]
+WITH_AUDIO = ("input_audio_buffer.append", "conversation.item.create")
 
 
 class Session:
@@ -55,6 +57,8 @@ class Session:
                 raise Refused(
                     "invalid_event", f"unsupported event type; send one of {', '.join(self._handlers)}", "type"
                 )
+            if len(text) > limits.EVENT_CHARACTERS and kind not in WITH_AUDIO:
+                raise Refused("event_too_large", f"the event is over {limits.EVENT_CHARACTERS:,} characters; send less")
             self._handlers[kind](event)
         except FirstwordError as error:
             code, param = (error.code, error.param) if isinstance(error, Refused) else ("invalid_value", None)
@@ -78,9 +82,7 @@ class Session:
         if options.tools and not any(map(takes_tools, members(engine.llm))):
             message = "this server's LLM cannot call tools; leave them out, or serve another LLM"
             raise Refused("invalid_value", message, f"{param}.tools")
-        if options.audio.output.speed != 1 and not isinstance(engine.voice, ChangesSpeed):
-            message = "this server's voice has only one speed; leave it out"
-            raise Refused("invalid_value", message, f"{param}.audio.output.speed")
+        voice_at(engine, options)  # it may refuse the speed
         return options
 
     def _update(self, event: Event) -> None:

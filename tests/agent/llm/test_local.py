@@ -170,7 +170,7 @@ async def test_each_conversation_keeps_its_own_cache_and_starts_from_the_shared_
 
     async def converse(question, capital):
         with own_cache():
-            answers[capital] = await answer(llm, [SYSTEM, question])
+            answers[capital] = await answer(llm, SYSTEM, question)
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(converse, FRANCE, "Paris")

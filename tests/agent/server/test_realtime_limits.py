@@ -21,6 +21,7 @@ def create(item, **fields):
 BAD = [
     *[(text, "invalid_json") for text in ("", "{", "[]", "null", '{"a": NaN}', "[" * 5000, '{"type": "\\ud800"}')],
     (json.dumps([0] * 200_000), "event_too_large"),
+    (update(instructions="x" * limits.EVENT_CHARACTERS), "event_too_large"),
     *[({"type": kind}, "invalid_event") for kind in (None, [], "dance", "output_audio_buffer.clear")],
     ({"type": "firstword.playback"}, "invalid_event"),
     *[
