@@ -26,7 +26,7 @@ def choose_voice(spec: str, *, speed: float = 1.0) -> Voice:
         module, class_name = LOCAL[kind]
         make = getattr(import_module(f"firstword.tts.{module}"), class_name)
         return cast(Voice, make(name, speed=speed) if name else make(speed=speed))
-    if kind in CLOUD or kind.lower() in ("http", "https"):
+    if kind.partition("?")[0] in CLOUD or kind.lower() in ("http", "https"):
         from firstword.tts.cloud import choose_cloud_voice
 
         return choose_cloud_voice(spec, speed=speed)

@@ -31,5 +31,5 @@ class WindowSizes:
         # A slow voice takes longer steps, or it would spend all its time on context.
         largest = max(LONGEST_STEP_S / cost_s - self._context, 4 * self._context)
         lasting = HEADROOM * self._context / max(self.speed - HEADROOM, HEADROOM / 2)
-        lasting += max(0.0, crowding_s - max(0.0, time_left) / 2) / self._frame_s
+        lasting += max(0.0, 2 * crowding_s - max(0.0, time_left) / 2) / self._frame_s
         return int(min(max(min(affordable, largest), lasting, SMALLEST), LARGEST))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.network import checked_url, key_from, without_secrets
 
 OLLAMA_PORT = 11434
 
@@ -27,9 +28,7 @@ class Service:
 
     @property
     def label(self) -> str:
-        """For messages. It leaves out the parts of a URL that can hold a secret."""
-        url = urlsplit(self.base_url)
-        return f"{self.name} at {url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        return f"{self.name} at {without_secrets(self.base_url)}"
 
 
 def openai(model: str) -> Service:
@@ -87,21 +86,3 @@ def _hosted(name: str, default_url: str, model: str, default_path: str = "") -> 
         if_unreachable=f"check the network, and {url_variable} if it is set",
         if_not_found=f"check that your account has the model {model}, or choose another with --model",
     )
-
-
-def key_from(variable: str) -> tuple[str, str]:
-    key = os.environ.get(variable, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise FirstwordError(f"{variable} holds characters that no key has; copy the key again")
-    return variable, key
-
-
-def checked_url(text: str, source: str) -> str:
-    """A base URL, tidied of the endings that people paste with it."""
-    try:
-        url = urlsplit(text)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return url._replace(path=url.path.rstrip("/").removesuffix("/chat/completions")).geturl()
-    except ValueError:
-        pass
-    raise FirstwordError(f"{source} is not a valid address; write it like http://localhost:8000/v1")

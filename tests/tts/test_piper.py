@@ -69,7 +69,7 @@ async def test_windows_grow_when_the_listener_has_time(voice):
             return super().deadline + 1000 * self.duration
 
     first, second, *_ = map(len, (await speak(voice, [phrase(SENTENCE)], Relaxed(voice.sample_rate))).chunks)
-    assert 2 * first < second <= LARGEST * 256
+    assert first < second <= LARGEST * 256
 
 
 @pytest.mark.parametrize("text", ["First, sit.", "Think again.", "Sure!", "He left.", "Pack it.", "A cat.", "Seven."])

@@ -12,8 +12,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE
 from firstword.agent.llm.services import Service
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.network import CONNECT_TIMEOUT_S, is_loopback, tidy
 
-CONNECT_TIMEOUT_S = 3
 CLOSE_TIMEOUT_S = 0.2
 KEEP_ALIVE_S = 4.0  # ten silent seconds close the socket
 FINALIZE_S = 1.5
@@ -21,7 +21,6 @@ PATIENCE_S = 10.0
 PATIENCE_A_SECOND = 1.0  # more for each second of audio still to be read, which may go no faster than speech
 ROUNDING_S = 0.015  # in the times that results give
 BYTES_A_SECOND = 2 * SAMPLE_RATE
-LONGEST_DETAIL = 200
 
 
 class Stream:
@@ -123,8 +122,7 @@ class Stream:
                 additional_headers={"Authorization": f"Token {service.key}"},
                 open_timeout=CONNECT_TIMEOUT_S,
                 compression=None,
-                # A proxy cannot reach a server on this machine.
-                proxy=None if base.hostname in ("localhost", "127.0.0.1", "::1") else True,
+                proxy=None if is_loopback(base.hostname) else True,
             )
         except InvalidStatus as error:
             raise self._refusal(error.response.status_code, bytes(error.response.body)) from None
@@ -181,6 +179,4 @@ class Stream:
         return self._failure(f"answered {status} ({body.decode(errors='replace')})", service.if_not_found)
 
     def _failure(self, what: str, fix: str) -> FirstwordError:
-        """`what` may quote the server, so it is put on one short line and without the key."""
-        what = "".join(c if c.isprintable() else " " for c in what.replace(self._service.key, "[key]"))
-        return FirstwordError(f"{self._service.label} {' '.join(what.split())[:LONGEST_DETAIL]}; {fix}")
+        return FirstwordError(f"{self._service.label} {tidy(what, self._service.key)}; {fix}")

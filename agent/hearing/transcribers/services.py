@@ -5,8 +5,9 @@ import re
 from dataclasses import replace
 
 from firstword.agent.llm import services as llm_services
-from firstword.agent.llm.services import Service, checked_url, key_from
+from firstword.agent.llm.services import Service
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.network import checked_url, key_from
 
 UNNAMED_MODEL = "whisper-1"  # compatible servers take this for whichever model they have loaded
 

@@ -181,6 +181,7 @@ async def test_a_silent_connection_is_refreshed_until_the_user_has_long_gone(ser
         monkeypatch.setattr(remote, "STAY_WARM_S", 0)
         await llm.prepare([SYSTEM])
         await until(lambda: not llm._busy)
+        await anyio.sleep(WATCH_S * 10)  # for a request that was already on its way
         sent = len(server.requests)
         await anyio.sleep(WATCH_S * 10)
         assert len(server.requests) == sent
