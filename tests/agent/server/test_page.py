@@ -16,7 +16,7 @@ from firstword.agent.settings import load_settings
 from tests.agent.hearing.fakes import transcriber
 from tests.agent.server.browser import chromium
 from tests.agent.server.running import running
-from tests.fakes import ToneVoice, scripted
+from tests.fakes import ToneVoice, scripted, tokens_of
 from tests.speaking import RATE, silence, spoken
 from tests.system import until
 
@@ -30,7 +30,7 @@ INSECURE_HOST = "demo.test"  # the browser is told that it is this machine
 def browser(tmp_path_factory):
     """Each time that its microphone opens, it hears QUESTION once."""
     recording = tmp_path_factory.mktemp("page") / "microphone.wav"
-    soundfile.write(recording, np.concatenate([silence(0.3), spoken(QUESTION), silence(1)]), RATE)
+    soundfile.write(recording, np.concatenate([silence(0.2), spoken(QUESTION), silence(1)]), RATE)
     microphone = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-audio-capture={recording}%noloop"]
     with chromium(*microphone, f"--host-resolver-rules=MAP {INSECURE_HOST} 127.0.0.1") as browser:
         yield browser
@@ -68,7 +68,8 @@ def server(llm=None, *, settings=None, **options):
 
 async def storyteller(messages):
     storyteller.messages = messages
-    yield STORY if "story" in messages[-1]["content"] else "Lisbon."
+    for token in tokens_of(STORY if "story" in messages[-1]["content"] else "Lisbon."):
+        yield token
 
 
 def in_state(page, label):
@@ -91,7 +92,7 @@ def test_speech_interrupts_a_reply_and_is_answered(visit):
     with server(storyteller, transcriber=None) as url:
         page = visit(url, permissions=["microphone"])
         ask(page, "Tell a story.")
-        expect(page.locator(".heard")).to_contain_text("Word1")
+        expect(page.locator(".heard")).to_contain_text("Word0 Word1")
         page.get_by_role("button", name="Talk").click()
         expect(page.locator(".agent").last).to_contain_text("Lisbon.")
         answered(page, "Lisbon.")
@@ -116,7 +117,7 @@ def test_typing_and_stop_interrupt_and_captions_follow_the_sound(visit):
         page = visit(url)
         for count, prompt in enumerate(["A story.", "Another story."]):
             ask(page, prompt)
-            expect(page.locator(".heard").nth(count)).to_contain_text("Word1")
+            expect(page.locator(".heard").nth(count)).to_contain_text("Word0 Word1")
             expect(page.locator(".unheard").nth(count)).to_contain_text("Word299.")
         page.get_by_role("button", name="Stop").click()
         in_state(page, "Ready")
@@ -137,6 +138,18 @@ def test_markup_stays_text_and_unknown_waits_are_shown(visit):
         page.keyboard.press("Escape")
         expect(page.locator("#ticker")).to_contain_text("<s>eu</s> · realtime · 1 turn")
         expect(page.locator("main :is(img, script, u, s), #captions b")).to_have_count(0)
+
+
+def test_a_browser_that_cannot_read_its_microphone_directly_uses_a_worklet(visit):
+    async def thanked(samples):  # called only once Silero has found speech
+        return "Thank you."
+
+    with server(transcriber=thanked) as url:
+        page = visit(url, permissions=["microphone"])
+        page.evaluate("delete window.MediaStreamTrackProcessor")
+        page.get_by_role("button", name="Talk").click()
+        answered(page, "Hello.")
+        expect(page.get_by_role("rowheader", name="endpoint")).to_be_visible()
 
 
 def test_a_token_and_an_insecure_origin(visit):
