@@ -58,14 +58,18 @@ class _CleanClose:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "websocket":
+            await self._app(scope, receive, send)
+            return
         is_open = False
 
         async def watched(message: Message) -> None:
             nonlocal is_open
             is_open = message["type"] in ("websocket.accept", "websocket.send")
-            await send(message)
+            # The client may have left. Its replica learns that from `receive`, and Ray would only log a traceback.
+            with suppress(OSError, RuntimeError):
+                await send(message)
 
         await self._app(scope, receive, watched)
         if is_open:
-            with suppress(OSError, RuntimeError):  # the client was the one to leave
-                await send({"type": "websocket.close", "code": SERVICE_RESTART, "reason": "the replica has stopped"})
+            await watched({"type": "websocket.close", "code": SERVICE_RESTART, "reason": "the replica has stopped"})

@@ -88,7 +88,7 @@ def turn(client):
     return int(events["response.output_audio_transcript.done"]["transcript"].split()[-1])
 
 
-def test_two_replicas_serve_turns_and_the_loss_of_one_is_a_clean_close():
+def test_two_replicas_serve_turns_and_the_loss_of_one_is_a_clean_close(capfd):
     require(importlib.util.find_spec("ray"), "needs the extra `ray`")
     with cluster(two_light_replicas) as address, ExitStack() as stack:
         with pytest.raises(InvalidStatus, match="401"):
@@ -116,3 +116,4 @@ def test_two_replicas_serve_turns_and_the_loss_of_one_is_a_clean_close():
         for _ in range(3):
             with session(address) as client:
                 assert turn(client) != lost
+    assert "GeneratorExit" not in capfd.readouterr().err  # what the proxy logs if a send to a client that left fails
