@@ -1,5 +1,6 @@
 """One prompt and all that answers it: the model's text, and any rounds of tool calls and their results."""
 
+import re
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import Any, NamedTuple
 
@@ -41,8 +42,7 @@ class Exchange:
         turn = self._turn
         if turn.error and not turn.heard and not self._rounds:
             return []  # a prompt that the model refused would fail every later turn too
-        indent = len(turn.reply) - len(turn.reply.lstrip())  # offsets count it, and `heard` lacks it
-        return self._messages(" " * indent + turn.heard)
+        return self._messages(turn.heard)
 
     async def with_tools(
         self,
@@ -84,13 +84,24 @@ class Exchange:
     def _messages(self, text: str) -> list[Message]:
         messages: list[Message] = [{"role": "user", "content": self._turn.prompt}]
         start = 0
-        for end, calls, results in self._rounds:
+        for text_end, calls, results in self._rounds:
+            end = _same_place(text, self._written, text_end)
             said = text[start:end].strip() or None
             messages += [{"role": "assistant", "content": said, "tool_calls": [*map(as_message, calls)]}, *results]
             start = end
         if rest := text[start:].strip():
             messages.append({"role": "assistant", "content": rest})
         return messages
+
+
+def _same_place(part: str, whole: str, offset: int) -> int:
+    """Where `offset` falls in a text that may lack the end of `whole`, and any sentence that the voice failed on."""
+    found = 0
+    for word in re.finditer(r"\S+", part):
+        if not 0 <= (found := whole.find(word[0], found)) < offset:
+            return word.start()
+        found += len(word[0])
+    return len(part)
 
 
 async def _within(seconds: float, wait: Callable[[], Any]) -> bool:

@@ -5,6 +5,7 @@ python benchmarks/simulate.py 1 --start 4711    # one seed, with its turns and t
 """
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -36,9 +37,12 @@ def main() -> int:
         print(*simulate(args.start).turns, sep="\n")
         return 0
     began, turns, faults = time.monotonic(), 0, 0
+    gc.freeze()
     with Pool(args.processes) as pool:
         for seed, count, fault in pool.imap(outcome, range(args.start, args.start + args.count), chunksize=50):
             turns += count
+            if (seed - args.start + 1) % 5000 == 0:
+                print(f"up to seed {seed:,}", file=sys.stderr)
             if fault:
                 faults += 1
                 print(f"seed {seed}: {fault}", flush=True)

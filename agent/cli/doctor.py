@@ -117,9 +117,16 @@ async def _runtime(settings: Settings) -> Outcome:
 
 
 async def _gpu(settings: Settings) -> Outcome:
-    if shutil.which("nvidia-smi"):
-        return "note", "an NVIDIA driver is installed, but local models run on the CPU; serve an LLM on it with Ollama"
-    return "ok", "no NVIDIA driver, and none is needed"
+    from firstword.pipeline.inference import providers
+    from firstword.pipeline.inference.sessions import onnxruntime
+
+    meant = providers.resolve(settings.device, onnxruntime)
+    if not providers.in_use:
+        return "ok", f"no local model was loaded; one would ask for {providers.NAMES[meant]}"
+    detail = f"local models run on {', '.join(providers.NAMES[device] for device in sorted(providers.in_use))}"
+    if meant not in providers.in_use:
+        return "note", f"{detail}, since {meant} does not load; {providers.FIXES.get(meant, 'check --device')}"
+    return "ok", detail
 
 
 async def _cache(settings: Settings) -> Outcome:
@@ -168,11 +175,17 @@ async def _loads(spec: str, backend: object, command: str = "ask") -> Outcome:
 
 def _checks(settings: Settings) -> list[tuple[str, Callable[[], Awaitable[Outcome]]]]:
     """Each backend of a chain gets a line of its own, since the chain would hide one that is broken."""
-    machine = {"speaker": _speaker, "microphone": _microphone, "devices": _devices}
-    machine |= {"runtime": _runtime, "gpu": _gpu, "cache": _cache}
+    machine = {
+        "speaker": _speaker,
+        "microphone": _microphone,
+        "devices": _devices,
+        "runtime": _runtime,
+        "cache": _cache,
+    }
     return [
         *((name, partial(check, settings)) for name, check in machine.items()),
         *(("voice", partial(_link, link)) for link in voice_links(settings)),
         *(("llm", partial(_link, link)) for link in llm_links(settings)),
         ("transcriber", partial(_transcriber, settings)),
+        ("gpu", partial(_gpu, settings)),  # last, to see where the models above have loaded
     ]

@@ -21,6 +21,7 @@ logger = logging.getLogger("firstword")
 CONTINUE = "Your answer was cut off. Go on from exactly where it stopped. Repeat nothing, and do not mention this."
 CHARACTERS_A_SECOND = 20  # brisk speech, to tell when the listener may run out of text
 LONG_MATCH = 12  # letters; fewer may be the same by chance
+WORD = re.compile(r"(?=\w)[\u3040-\u9fff]|[^\W_]+")  # Chinese and Japanese have no spaces, so each sign is one
 SENTENCE_END = re.compile(r"[.!?]\W*\s|[。！？\n]")
 
 
@@ -76,8 +77,9 @@ class FallbackLLM(Chain[LanguageModel]):
                 problem = describe(error)
             else:
                 self._worked(link)
-                for item in (seam.feed(reasoning.close()) + seam.close(), *calls):
-                    yield item
+                yield seam.feed(reasoning.close()) + seam.close()
+                for call in calls:
+                    yield call
                 return
             self._failed(link, problem, since)
             yield BUSY
@@ -153,8 +155,11 @@ class Seam:
 
     def __init__(self, written: str) -> None:
         self._written, self._held, self._joined = written, "", not written.strip()
-        starts = [word.start() for word in re.finditer(r"[^\W_]+|(?<=[^\x00-\u2e7f])\w", written)]
-        self._endings = [(start, _letters(written[start:])) for start in starts]
+        self._letters = ""
+        self._words: list[tuple[int, int]] = []  # where each starts, in the text and in its letters
+        for word in WORD.finditer(written):
+            self._words.append((word.start(), len(self._letters)))
+            self._letters += _letters(word[0])
 
     def feed(self, text: str) -> str:
         """The new text, held back for as long as it may be a repeat."""
@@ -162,7 +167,7 @@ class Seam:
             return text
         self._held += text
         held = _letters(self._held)
-        if not held or any(ending.startswith(held) for _, ending in self._endings):
+        if not held or any(self._letters.startswith(held, offset) for _, offset in self._words):
             return ""
         return self._join(held)
 
@@ -174,7 +179,8 @@ class Seam:
 
     def _join(self, held: str) -> str:
         self._joined = True
-        repeated = max((self._repeat(start, ending, held) for start, ending in self._endings), default=0)
+        alike = [(start, offset) for start, offset in self._words if self._letters[offset] == held[0]]
+        repeated = max((self._repeat(start, self._letters[offset:], held) for start, offset in alike), default=0)
         rest, written = self._held[repeated:], self._written
         if repeated and not written[-1].isalnum():  # the marks after the last word have been written too
             gap, rest = re.split(r"(?=[^\W_]|\Z)", rest, maxsplit=1)

@@ -91,3 +91,17 @@ async def test_a_tool_cancelled_with_the_agent_leaves_a_final_result():
         async with Agent(llm, ToneVoice(), tools=[endless], sink=Recorder()) as agent:
             await agent.reply("Hi")
     assert "was stopped" in agent.history[-1]["content"]
+
+
+@on_virtual_clock
+async def test_a_lost_sentence_does_not_shift_the_text_around_a_tool_call():
+    async def look() -> str:
+        return "found"
+
+    async def llm(messages, tools):
+        for item in ["It is sunny."] if len(messages) > 2 else ["Oops. Let me look.", ToolCall("1", "look", "")]:
+            yield item
+
+    async with Agent(llm, ToneVoice(fails_on="Oops"), tools=[look], sink=Recorder(), system="") as agent:
+        await agent.reply("Hi")
+    assert [message["content"] for message in agent.history] == ["Hi", "Let me look.", "found", "It is sunny."]

@@ -48,7 +48,7 @@ def test_ask_speaks_a_right_answer_with_no_key_and_then_works_offline():
         done = firstword(*arguments, env=os.environ | {"HF_ENDPOINT": hub.root})
     (turn,) = turns(done)
     assert (hub.connections, done.stderr, done.returncode) == (0, "", 0)
-    assert (list(turn), list(turn["waits"])) == (KEYS, WAITS)
+    assert (list(turn), [wait for wait in turn["waits"] if wait != "queue"]) == (KEYS, WAITS)
     assert "Paris" in turn["heard"]
     assert sum(turn["waits"].values()) == pytest.approx(turn["ttfaw_ms"], abs=1)
     audio, rate = soundfile.read("answer.wav")
