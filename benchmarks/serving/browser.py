@@ -28,7 +28,6 @@ from tests.system import COMMAND  # noqa: E402
 
 PROMPTS = (ROOT / "benchmarks/utterances.txt").read_text(encoding="utf-8").splitlines()
 TARGET_MS = 25
-SPEECH_RANGE = 0.02  # 34 dB below the peak, as in docs/talk.md
 WINDOW_S = ear.WINDOW / ear.RATE
 LISTEN_MS = 2500  # to each reply, for stalls
 
@@ -81,8 +80,8 @@ class Bench:
         subprocess.run(play.split(), input=speech.tobytes(), env=self.env, check=True)
 
         def end_of_speech():
-            times, rms, _ = since(self.mouth, began)
-            return times[rms > rms.max() * SPEECH_RANGE][-1] + WINDOW_S
+            times, _, peaks = since(self.mouth, began)
+            return times[peaks > 0.001][-1] + WINDOW_S  # digital silence follows it
 
         return self.judged(began, end_of_speech)
 
