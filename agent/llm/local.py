@@ -87,7 +87,8 @@ class LocalLLM:
         """Among many conversations, the reply that is shortest of words goes first. A lone one yields to voices."""
         if _forks.get() is None or (lasts_until and self._replies == 1):
             return await workers.run_spare_step(step)
-        return await workers.run_step(step, max(anyio.current_time(), lasts_until or 0.0) + VOICES_FIRST_S)
+        async with workers.cores().claim(max(anyio.current_time(), lasts_until or 0.0) + VOICES_FIRST_S, spare=True):
+            return await anyio.to_thread.run_sync(step)
 
     @property
     def _writer(self) -> "Writer":

@@ -10,6 +10,8 @@ from firstword.pipeline.contracts import Phrase, Samples, Voice, Word, WordTime
 SHARE = 0.75  # of the cores' time; the rest is for first words, for listening, and for the sockets
 FEWEST, MOST = 2, 100  # past the most, one event loop is the limit
 UNMEASURED = 32  # a voice that runs elsewhere, whose every word may cost money
+DOUBTFUL = 12  # fewer than this may only show that the machine was busy, so it is measured again
+RETRIES, RETRY_S = 3, 20.0
 TRIALS = 4
 TRIALS_S = 2.0  # a slow voice is given only two
 TEXT = "seven small boats were waiting in the harbour for the morning wind"

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Self
 
 import anyio
@@ -97,14 +97,14 @@ class Engine(anyio.AsyncContextManagerMixin):
         with ungrouped(), recording(self.settings, **labels) as self._record:
             async with anyio.create_task_group() as tasks:
                 backends = Backends(tasks, self.settings)
-                tasks.start_soon(self._load, backends)
+                loading = anyio.CancelScope()
+                tasks.start_soon(self._start, backends, loading)
                 try:
                     yield self
                 finally:
                     self.ready = False
+                    loading.cancel()
                     backends.close()
-                    if not self._settled.is_set() or self.failure:
-                        tasks.cancel_scope.cancel()
 
     def _why_busy(self) -> str | None:
         if self.draining:
@@ -114,6 +114,15 @@ class Engine(anyio.AsyncContextManagerMixin):
         if self.sessions >= self.max_sessions:
             return f"the server is full, with {self.max_sessions} session(s); try again in a moment"
         return None
+
+    async def _start(self, backends: Backends, scope: anyio.CancelScope) -> None:
+        with scope:
+            await self._load(backends)
+            for _ in range(capacity.RETRIES if self.ready and self._measures else 0):
+                await anyio.sleep(capacity.RETRY_S)
+                if self.max_sessions < capacity.DOUBTFUL and not self.sessions:
+                    with suppress(Exception):  # a turn will report what is wrong with the voice
+                        self.max_sessions = max(self.max_sessions, await capacity.measured_capacity(self.voice))
 
     async def _load(self, backends: Backends) -> None:
         try:
@@ -139,10 +148,11 @@ class Engine(anyio.AsyncContextManagerMixin):
         with blaming(self.voice):
             if isinstance(self.voice, Warms):
                 await self.voice.warm()
-            if not self.settings.max_sessions and self._voice_runs_here:
+            if self._measures:
                 self.max_sessions = await capacity.measured_capacity(self.voice)
 
     @property
-    def _voice_runs_here(self) -> bool:
-        first = str(listed(self.settings.voice)[0])
-        return "voice" not in self._objects and first.strip().partition(":")[0] in LOCAL
+    def _measures(self) -> bool:
+        """Whether capacity is left to the speed of a voice that runs here."""
+        kind = str(listed(self.settings.voice)[0]).strip().partition(":")[0]
+        return not self.settings.max_sessions and "voice" not in self._objects and kind in LOCAL

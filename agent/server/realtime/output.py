@@ -38,7 +38,7 @@ class Output:
 
     def open(self) -> None:
         self.active = True
-        state = {"status": "in_progress", "status_details": None, "output": []}
+        state: dict[str, Any] = {"status": "in_progress", "status_details": None, "output": []}
         self._outbox.send("response.created", response=self._shown | state)
 
     def text(self, delta: str) -> None:

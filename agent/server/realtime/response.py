@@ -155,6 +155,8 @@ class Response:
             turn.heard = message.text.strip()
         elif self._voice.delivery:
             message.heard_by = partial(self._voice.delivery.heard.text, turn.reply, finished=False)
+        if message.status == "completed" and turn.heard == turn.reply.strip():
+            turn.interrupted = False  # only the sound's tail was cut
         message.text = turn.heard
 
     def _caption(self, words: Sequence[WordTime]) -> None:

@@ -184,4 +184,4 @@ async def test_each_conversation_keeps_its_own_cache_and_starts_from_the_shared_
         await converse(JAPAN, "Tokyo")
         steps.clear()
         await llm.prepare(mine)
-    assert steps == [1]
+    assert sum(steps) == 0

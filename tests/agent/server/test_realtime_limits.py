@@ -5,8 +5,9 @@ import json
 import anyio
 import pytest
 
-from firstword.agent.server import capacity, limits
-from tests.agent.server.wire import LONG_REPLY, PCM, connected, message, served, talking
+from firstword.agent.server import capacity, engine, limits
+from firstword.agent.settings import load_settings
+from tests.agent.server.wire import LONG_REPLY, PCM, connected, message, served, talking, transcribe
 from tests.fakes import ToneVoice, on_virtual_clock, scripted
 
 
@@ -201,3 +202,18 @@ async def test_capacity_follows_the_voices_best_trial(monkeypatch, costs, places
     monkeypatch.setattr(capacity, "perf_counter", anyio.current_time)
     monkeypatch.setattr(capacity, "process_time", anyio.current_time)
     assert await capacity.measured_capacity(Costly()) == places
+
+
+@on_virtual_clock
+async def test_a_small_capacity_is_measured_again(monkeypatch):
+    async def measured(voice):
+        return results.pop(0)
+
+    results = [3, 2, 20, 30]
+    monkeypatch.setattr(capacity, "measured_capacity", measured)
+    monkeypatch.setattr(engine, "voice_for", lambda settings: ToneVoice())
+    async with engine.Engine(load_settings(), scripted(), transcriber=transcribe) as shared:
+        await shared.loaded()
+        assert shared.max_sessions == 3
+        await anyio.sleep(1000)
+    assert shared.max_sessions == 20
