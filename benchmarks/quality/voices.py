@@ -40,7 +40,7 @@ def corpus(count: int) -> list[str]:
 
 async def ours(spec: str, texts: list[str], precision: str, folder: Path) -> list[Samples]:
     path, ends = folder / "ours.wav", []
-    async with Agent(False, spec, out=path, precision=precision) as agent:
+    async with Agent(False, spec, out=path, precision=precision, timeout_s=600) as agent:
         for text in texts:
             if error := (await agent.say(text)).error:
                 raise FirstwordError(error)

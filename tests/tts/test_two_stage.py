@@ -63,7 +63,7 @@ def small(folder, description=SMALL, activation="LeakyRelu(mixed)"):
     save(folder / "acoustic.onnx", FASTSPEECH, embedding=noise(27, 32), frames=np.array([-1, 8]))
     weights = {"margins": np.array([0, 0, 3, 0, 0, 3]), "mixing": noise(4, 8, 7), "widening": noise(4, 1, 400)}
     save(folder / "vocoder.onnx", HIFIGAN % activation, **weights)
-    (folder / "tokens.txt").write_text("".join(f"{s} {n}\n" for n, s in enumerate(" abcdefghijklmnopqrstuvwxyz")))
+    (folder / "tokens.txt").write_text("".join(f"{s} {n}\r\n \n" for n, s in enumerate(" abcdefghijklmnopqrstuvwxyz")))
     (folder / "voice.toml").write_text(description)
     return choose_voice(f"onnx:{folder / 'voice.toml'}")
 

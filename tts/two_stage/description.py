@@ -103,5 +103,5 @@ def _symbols(given: Any, description: Path) -> Symbols:
 def _listed(text: str) -> Symbols | list[str]:
     """A symbol on each line, with or without its id after it."""
     lines = re.split(r"\r\n|\r|\n", text.rstrip("\r\n"))
-    numbered = [re.fullmatch(r"(.*)[ \t](\d+)\s*", line) for line in lines if line]
+    numbered = [re.fullmatch(r"(.*)[ \t](\d+)\s*", line) for line in lines if line.strip()]
     return {line[1] or " ": int(line[2]) for line in numbered if line} if all(numbered) else lines
