@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+DEFAULTS: dict[str, Any] = {"group": 1, "strides": [1], "dilations": [1], "pads": [0, 0], "auto_pad": b"NOTSET"}
 FEWEST_CHANNELS = 96  # narrower layers are those nearest the sound, where rounding is heard and little time is saved
 
 
@@ -34,9 +35,10 @@ def _int8(model: onnx.ModelProto) -> onnx.ModelProto:
     weights = {tensor.name: tensor for tensor in graph.initializer}
     nodes: list[onnx.NodeProto] = []
     for node in graph.node:
-        sizes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        sizes = DEFAULTS | {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         shape = weights[node.input[1]].dims if node.op_type == "Conv" and node.input[1] in weights else ()
-        if len(shape) == 3 and min(shape[:2]) >= FEWEST_CHANNELS and (sizes["group"], sizes["strides"]) == (1, [1]):
+        is_plain = all(sizes[name] == DEFAULTS[name] for name in ("group", "strides", "auto_pad"))
+        if len(shape) == 3 and min(shape[:2]) >= FEWEST_CHANNELS and is_plain:
             nodes += _as_product(node, sizes, numpy_helper.to_array(weights[node.input[1]]), graph)
         else:
             nodes.append(node)
