@@ -57,7 +57,6 @@ class Conversation:
         self._answer, self._fail, self._clean, self._on_status = answer, fail, clean, on_status
         self._chance_of_ending, self._on_utterance, self._clock = chance_of_ending, on_utterance, clock
         self._policy = TurnPolicy()
-        self._detector = Detector(silero.speech_probability())
         self._utterance = Utterance(transcriber)
         self._now = -math.inf  # how far the audio has been listened to
         self._deaf_until = -math.inf
@@ -76,9 +75,13 @@ class Conversation:
     @asynccontextmanager
     async def fed(self) -> AsyncIterator[None]:
         """In place of `run`: inside this, the caller passes each frame to `hear`."""
-        with ungrouped():
-            async with anyio.create_task_group() as self._tasks:
-                yield
+        self._detector = Detector(silero.speech_probability())
+        try:
+            with ungrouped():
+                async with anyio.create_task_group() as self._tasks:
+                    yield
+        finally:
+            del self._detector  # its model takes megabytes, which should not wait for the garbage collector
 
     @property
     def idle(self) -> bool:

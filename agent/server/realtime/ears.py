@@ -137,10 +137,10 @@ class Ears:
             settings = replace(settings, end_of_turn_ms=max(1, detection.silence_duration_ms))
         self._padding = [(-math.inf, 0.0)]
         with scope, own_stream(self._engine.transcriber) as transcriber:
-            self._conversation = conversation = Conversation(
+            conversation = Conversation(
                 transcriber,
                 settings,
-                answer=self._answer,
+                answer=lambda prompt, hold: self._answer(prompt, hold, conversation.spoke_until),
                 fail=self._fail,
                 chance_of_ending=self._floor.chance_of_ending,
                 on_utterance=self._on_utterance,
@@ -204,12 +204,12 @@ class Ears:
             self._outbox.send("input_audio_buffer.speech_stopped", audio_end_ms=end_ms, item_id=self._spoken)
             self._floor.speech_ended()
 
-    async def _answer(self, prompt: str, hold: Hold) -> None:
+    async def _answer(self, prompt: str, hold: Hold, spoke_until: float) -> None:
         def commit() -> float:
             self._end_speech()
             self._keep(0)
             self._transcribed(self._committed(self._spoken), prompt, self._heard_s - self._began_s)
-            return round(self._place(self._conversation.spoke_until) * 1000, 1)
+            return round(self._place(spoke_until) * 1000, 1)
 
         await anyio.lowlevel.checkpoint_if_cancelled()
         await self._floor.answer(prompt, hold, commit)

@@ -66,6 +66,7 @@ class Connection:
             for response in session.floor.unfinished:
                 response.listener.on_clear = None  # no last report will come
             self._scope.cancel()
+        session.close()
         await self._close(*self._ending)
 
     async def _accept(self) -> None:

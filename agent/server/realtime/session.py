@@ -65,6 +65,9 @@ class Session:
             event_id = event.get("event_id")
             self._outbox.error(code, str(error), param, event_id[:512] if isinstance(event_id, str) else None)
 
+    def close(self) -> None:
+        self._ears.clear()  # megabytes, which should not wait for the garbage collector
+
     def _announce(self, state: str) -> None:
         options = self.floor.options
         shown = options.model_dump(exclude_none=True)
