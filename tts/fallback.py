@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import AsyncIterable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Self
 
@@ -13,9 +13,10 @@ from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import Accepts, ChangesSpeed, Phrase, Speech, Voice, Warms, Word
 from firstword.pipeline.delivery import require_voice
 from firstword.pipeline.errors import FirstwordError, describe
-from firstword.tts import conformance
+from firstword.pipeline.streams import closing
 from firstword.tts.attempt import Attempt, Script
 from firstword.tts.cache import CachedVoice
+from firstword.tts.conformance import Collector
 
 TRIAL = Phrase((Word("1.", 0, 0, "sentence"),))  # a digit can be said in any language
 
@@ -107,7 +108,14 @@ class FallbackVoice(Chain[Voice]):
 
 async def try_out(voice: Voice) -> None:
     """Have it say one word to nobody."""
-    if not (await conformance.speak(voice, [TRIAL])).duration:
+
+    async def phrases() -> AsyncIterator[Phrase]:
+        yield TRIAL
+
+    speech = Collector(voice.sample_rate)
+    async with closing(phrases()) as trial:
+        await voice.speak(trial, speech)
+    if not speech.duration:
         raise FirstwordError("the voice gave no audio; check its name and language")
 
 

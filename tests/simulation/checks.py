@@ -48,12 +48,16 @@ def history(messages, turns):
             exchanges.append((message["content"], []))
         elif message["role"] == "assistant":
             exchanges[-1][1].extend(words_of(message["content"] or ""))
-    for turn in turns:
-        if exchanges and exchanges[0] == (turn.prompt, words_of(turn.heard)):
-            del exchanges[0]
-        else:
-            require(turn.error and not turn.heard, "history", turn.prompt, turn.heard, "is not first in", exchanges)
-    require(not exchanges, "history", "no turn had", exchanges)
+    require(_accounts_for(exchanges, turns), "history", exchanges, [(turn.prompt, turn.heard) for turn in turns])
+
+
+def _accounts_for(exchanges, turns):
+    if not turns:
+        return not exchanges
+    turn, *later = turns
+    if exchanges[:1] == [(turn.prompt, words_of(turn.heard))] and _accounts_for(exchanges[1:], later):
+        return True
+    return bool(turn.error) and not turn.heard and _accounts_for(exchanges, later)
 
 
 def waits(turn, played):

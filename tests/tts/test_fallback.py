@@ -15,6 +15,7 @@ from firstword.pipeline.chain import FIRST_REST_S
 from firstword.pipeline.contracts import WordTime
 from firstword.pipeline.trace import stage
 from firstword.tts import FunctionVoice, conformance
+from firstword.tts.fallback import try_out
 from tests.fakes import RATE, WORD_S, Recorder, ToneVoice, on_virtual_clock, scripted, tone
 
 TEXT = "Red fox, blue owl and grey cat ran home. They slept well, then woke."
@@ -207,6 +208,18 @@ async def test_replies_that_share_a_chain_keep_their_own_words_and_speeds(espeak
         tasks.start_soon(say, voice, "Red fox, blue owl")
         tasks.start_soon(say, voice.at_speed(2), "grey cat ran home.")
     assert heard == {text: text.split() for text in heard} and len(heard) == 2 and speeds == [2]
+
+
+@on_virtual_clock
+async def test_a_trial_that_fails_leaves_no_generator_for_a_stray_task_to_close():
+    class Watched(Mortal):
+        async def speak(self, phrases, speech):
+            self.phrases = phrases
+            await super().speak(phrases, speech)
+
+    with pytest.raises(ConnectionError):
+        await try_out(voice := Watched(0))
+    assert voice.phrases.ag_frame is None
 
 
 def test_a_single_voice_stays_unwrapped():
