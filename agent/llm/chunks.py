@@ -1,5 +1,6 @@
 """Reads a streamed chat completion, as servers really send it. No I/O."""
 
+import codecs
 import json
 import uuid
 from collections.abc import Iterator
@@ -34,6 +35,8 @@ class ChunkReader:
         self._calls: list[_PartialCall] = []
         self._saw_event = False
         self._saw_text = False
+        # A server that counts in UTF-16 may send the halves of an emoji in two chunks. A half cannot be encoded.
+        self._join_halves = codecs.getincrementaldecoder("utf-16-le")("replace").decode
 
     @property
     def calling(self) -> bool:
@@ -63,7 +66,7 @@ class ChunkReader:
         if self.finish_reason == "length" and not self._saw_text and not self._calls:
             raise BrokenReply("used up max_tokens before its first word, as a reasoning model can")
         return [
-            ToolCall(call.id or f"call_{uuid.uuid4().hex[:24]}", call.name, call.arguments or "{}")
+            ToolCall(*map(_whole, (call.id or f"call_{uuid.uuid4().hex[:24]}", call.name, call.arguments or "{}")))
             for call in self._calls
             if call.name
         ]
@@ -80,13 +83,14 @@ class ChunkReader:
             for fragment in delta.get("tool_calls") or ():
                 self._add_fragment(fragment)
             # Reasoning has fields of its own, which are never read.
-            return text_of(delta.get("content")) or text_of(delta.get("refusal"))
-        except (ValueError, AttributeError, TypeError, KeyError) as error:
+            return self._join_halves(_halves(text_of(delta.get("content")) or text_of(delta.get("refusal"))))
+        except (ValueError, AttributeError, TypeError, KeyError, RecursionError) as error:
             raise BrokenReply("sent a chunk that is not a chat completion") from error
 
     def _add_fragment(self, fragment: dict[str, Any]) -> None:
         function = fragment.get("function") or {}
-        id_, name, arguments = fragment.get("id") or "", function.get("name") or "", function.get("arguments") or ""
+        id_, name = str(fragment.get("id") or ""), str(function.get("name") or "")
+        arguments = function.get("arguments") or ""
         call = self._call_for(fragment.get("index"), id_, name)
         call.id = call.id or id_
         call.name = call.name or name
@@ -119,6 +123,14 @@ def error_text(error: object) -> str:
 def _is_json(text: str) -> bool:
     try:
         json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False
     return True
+
+
+def _halves(text: str) -> bytes:
+    return text.encode("utf-16-le", "surrogatepass")
+
+
+def _whole(text: str) -> str:
+    return _halves(text).decode("utf-16-le", "replace")
