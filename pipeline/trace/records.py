@@ -4,7 +4,7 @@ Version 1 must always open. Keys may be added to it, since readers ignore those 
 renaming one, or changing what it means, takes a new version.
 """
 
-import math
+import json
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ from firstword.pipeline.trace.turn import Turn, rounded
 
 VERSION_KEY = "firstword_trace"
 VERSION = 1
+LONGEST_MS = 1e12  # thirty years; sums and charts of such times cannot overflow
 WITHHELD = "failed; the trace leaves out the error's text"
 
 
@@ -58,6 +59,7 @@ def encode(record: Record, *, text: bool) -> dict[str, Any]:
 def decode(line: dict[str, Any]) -> Record:
     """Raises ValueError if a key that we know holds the wrong kind of value."""
     try:
+        json.dumps(line.get("settings"), allow_nan=False)  # they are printed again, as JSON
         turn = Turn(
             prompt=str(line.get("prompt") or ""),
             reply=str(line.get("reply") or ""),
@@ -71,7 +73,7 @@ def decode(line: dict[str, Any]) -> Record:
             estimated=bool(line.get("estimated")),
             interrupted=bool(line.get("interrupted")),
             error=str(line["error"]) if line.get("error") else None,
-            started=datetime.fromisoformat(line["started"]).timestamp(),
+            started=datetime.fromisoformat(line["started"]).astimezone(UTC).timestamp(),
             tokens=[(_ms(token[0]), str(token[1])) for token in line.get("tokens") or ()],
             spans=[Span(str(span[0]), _ms(span[1]), _ms(span[2])) for span in line.get("spans") or ()],
         )
@@ -82,14 +84,14 @@ def decode(line: dict[str, Any]) -> Record:
             round=str(line.get("round") or ""),
             last_sample_ms=_optional_ms(line.get("last_sample_ms")),
         )
-    except (TypeError, LookupError, AttributeError, OverflowError) as error:
+    except (TypeError, LookupError, AttributeError, OverflowError, OSError, RecursionError) as error:
         raise ValueError(error) from error
 
 
 def _ms(value: Any) -> float:
-    if not math.isfinite(ms := float(value)):
+    if not abs(ms := float(value)) <= LONGEST_MS:
         raise ValueError(f"{value} is not a time")
-    return ms
+    return ms if abs(ms) > 1 / LONGEST_MS else 0.0
 
 
 def _optional_ms(value: Any) -> float | None:

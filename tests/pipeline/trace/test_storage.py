@@ -74,7 +74,13 @@ def test_a_cut_off_line_is_warned_of_and_does_not_swallow_the_next_turn(path, ca
     assert f"line {whole + 1} of" in caplog.text
 
 
-@pytest.mark.parametrize("damage", [{"ttfaw_ms": float("nan")}, {"waits": [1]}, {"tokens": [[]]}, {"started": 5}])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        *({"ttfaw_ms": float("nan")}, {"waits": [1]}, {"tokens": [[]]}, {"started": 5}, {"waits": {"mine": 1e308}}),
+        *({"started": "0001-01-01T00:00:00+23:00"}, {"settings": {"speed": float("inf")}}),
+    ],
+)
 def test_a_damaged_line_is_left_out(path, caplog, damage):
     path.write_text(VERSION_1 + json.dumps(json.loads(VERSION_1) | damage))
     assert list(read_trace(path)) == [RECORD]
