@@ -1,6 +1,7 @@
 """Voices."""
 
-from firstword.tts.choose import DEFAULT_VOICE, choose_voice
+from firstword.tts.choose import DEFAULT_VOICE as DEFAULT_VOICE  # for the settings; not public
+from firstword.tts.choose import choose_voice
 from firstword.tts.function import FunctionVoice
 
-__all__ = ["DEFAULT_VOICE", "FunctionVoice", "choose_voice"]
+__all__ = ["FunctionVoice", "choose_voice"]

@@ -3,7 +3,8 @@
 This package imports quickly. Each backend imports its libraries when it is entered.
 """
 
-from firstword.agent.llm.choose import DEFAULT_LLM, choose_llm
+from firstword.agent.llm.choose import DEFAULT_LLM as DEFAULT_LLM  # for the settings; not public
+from firstword.agent.llm.choose import choose_llm
 from firstword.agent.llm.paced import PacedLLM
 
-__all__ = ["DEFAULT_LLM", "PacedLLM", "choose_llm"]
+__all__ = ["PacedLLM", "choose_llm"]
