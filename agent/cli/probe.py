@@ -1,6 +1,5 @@
 """`firstword probe`."""
 
-import os
 from contextlib import nullcontext
 from typing import Annotated, Any
 
@@ -8,7 +7,6 @@ from typer import Argument, Exit, Option
 
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, only_json, plain, show_json
-from firstword.pipeline.errors import FirstwordError
 
 ROWS = {
     "connect_ms": "connecting",
@@ -25,11 +23,10 @@ def probe(
 ) -> None:
     """Time servers from outside: connecting, first byte, first audible sample. FIRSTWORD_TOKEN is the key."""
     from firstword.agent.server import probing
+    from firstword.agent.server.access import token_from_environment
 
     targets = [probing.speech_url(url) for url in urls]
-    token = os.environ.get("FIRSTWORD_TOKEN", "").strip()
-    if not (token.isascii() and token.isprintable()):
-        raise FirstwordError("FIRSTWORD_TOKEN has a character that a header cannot hold; use printable ASCII")
+    token = token_from_environment()
     failed = False
 
     async def run() -> None:

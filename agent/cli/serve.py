@@ -34,9 +34,10 @@ def serve(
     transcriber: Annotated[str | None, Option(metavar="SPEC", help=TRANSCRIBER_HELP)] = None,
 ) -> None:
     """Serve the agent: a demo page, the OpenAI Realtime protocol, and speech over HTTP."""
-    from firstword.agent.server.access import is_loopback
-    from firstword.agent.server.app import create_app, token_from_environment
+    from firstword.agent.server.access import token_from_environment
+    from firstword.agent.server.app import create_app
     from firstword.agent.server.listening import listen, serving, url_of
+    from firstword.pipeline.network import is_loopback
 
     if flags.out or flags.speaker:
         raise FirstwordError(f"a server plays to its clients; leave out {'--out' if flags.out else '--speaker'}")

@@ -1,15 +1,20 @@
 """Who may use the server: the holder of its token or, if it has none, programs and pages on this machine."""
 
 import hmac
-import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from firstword.agent.server.refusals import Refused
+from firstword.pipeline.network import is_loopback, key_from
 
 OPEN_PATHS = ("/", "/healthz", "/api/public/latency")
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set a header on a WebSocket
+
+
+def token_from_environment() -> str | None:
+    return key_from("FIRSTWORD_TOKEN")[1] or None
 
 
 class Access:
@@ -21,14 +26,15 @@ class Access:
         if refused and scope["type"] == "websocket" and not can_explain(scope):
             await send({"type": "websocket.close", "code": 1008})
         else:
-            await (refused or self._app)(scope, receive, send)
+            await (refused.response() if refused else self._app)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
+    def _refusal(self, scope: Scope) -> Refused | None:
         headers = Headers(scope=scope)
         if not self._token:
             if _is_local(scope, headers):
                 return None
-            return refusal(403, "forbidden", "this server answers only its own machine and page; set FIRSTWORD_TOKEN")
+            message = "this server answers only its own machine and page; set FIRSTWORD_TOKEN"
+            return Refused("forbidden", message, status=403)
         path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
         if path in OPEN_PATHS or path.startswith("/page/"):
             return None
@@ -37,27 +43,13 @@ class Access:
         key = bearer.strip() if scheme.lower() == "bearer" else next(iter(keys), "")
         if hmac.compare_digest(key.encode(errors="replace"), self._token.encode()):
             return None
-        return refusal(401, "invalid_api_key", "the API key is wrong or missing; send this server's token as the key")
-
-
-def refusal(status: int, code: str, message: str) -> JSONResponse:
-    """An error in OpenAI's shape. It can also turn down a WebSocket's handshake."""
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
-    return JSONResponse({"error": {"message": message, "type": kind, "param": None, "code": code}}, status, headers)
+        message = "the API key is wrong or missing; send this server's token as the key"
+        return Refused("invalid_api_key", message, status=401)
 
 
 def can_explain(scope: Scope) -> bool:
-    """Whether the ASGI server can answer a WebSocket's handshake with a `refusal`."""
+    """Whether the ASGI server can answer a WebSocket's handshake with an error of our own."""
     return "websocket.http.response" in (scope.get("extensions") or ())
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        address = ipaddress.ip_address(host or "")
-    except ValueError:
-        return host == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _is_local(scope: Scope, headers: Headers) -> bool:

@@ -1,6 +1,5 @@
 """The server, as an ASGI application."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -12,7 +11,7 @@ from starlette.routing import Route
 
 from firstword.agent.hearing.transcribers import Transcriber
 from firstword.agent.server import page, speech, watching
-from firstword.agent.server.access import Access
+from firstword.agent.server.access import Access, token_from_environment
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.realtime import route
 from firstword.agent.settings import Settings, load_settings
@@ -42,10 +41,6 @@ def create_app(
     )
     app.state.engine = engine
     return app
-
-
-def token_from_environment() -> str | None:
-    return os.environ.get("FIRSTWORD_TOKEN", "").strip() or None
 
 
 async def _health(request: Request) -> JSONResponse:

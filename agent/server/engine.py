@@ -13,10 +13,11 @@ from firstword.agent.hearing.transcribers import Transcriber, choose_transcriber
 from firstword.agent.history import History
 from firstword.agent.recording import recording
 from firstword.agent.server import capacity, limits
+from firstword.agent.server.refusals import Refused
 from firstword.agent.server.watching import Watch
 from firstword.agent.settings import Settings
 from firstword.pipeline.audio.resample import Resampler
-from firstword.pipeline.contracts import LanguageModel, Prepares, Voice, Warms
+from firstword.pipeline.contracts import ChangesSpeed, LanguageModel, Prepares, Voice, Warms
 from firstword.pipeline.delivery import require_voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 from firstword.pipeline.text import speakable
@@ -24,10 +25,6 @@ from firstword.pipeline.trace import Turn
 from firstword.tts.choose import LOCAL
 
 logger = logging.getLogger("firstword")
-
-
-class Busy(FirstwordError):
-    """The server cannot take a session now, though it or another may later."""
 
 
 class Engine(anyio.AsyncContextManagerMixin):
@@ -56,18 +53,29 @@ class Engine(anyio.AsyncContextManagerMixin):
         self._objects = {name: label(backend) for name, backend in given.items() if backend}
 
     @contextmanager
-    def admit(self, route: str = "realtime") -> Iterator[None]:
-        """Hold one place, or raise `Busy`."""
+    def admit(self, route: str) -> Iterator[None]:
+        """Hold one place, or refuse: this server or another may have one later."""
         if reason := self._why_busy():
             self.watch.refused(route)
-            raise Busy(reason)
+            raise Refused("server_busy", reason, status=503)
         self.sessions += 1
         try:
             yield
         finally:
             self.sessions -= 1
 
-    def report(self, turn: Turn, route: str = "realtime", last_byte_ms: float | None = None) -> None:
+    def voice_at(self, speed: float) -> Voice:
+        """A client's speed multiplies the server's."""
+        if speed == 1:
+            return self.voice
+        if not isinstance(self.voice, ChangesSpeed):
+            raise Refused("invalid_value", "this server's voice has only one speed; leave speed out", "speed")
+        try:
+            return self.voice.at_speed(speed * self.settings.speed)
+        except FirstwordError as error:
+            raise Refused("invalid_value", str(error), "speed") from None
+
+    def report(self, turn: Turn, route: str, last_byte_ms: float | None = None) -> None:
         self.watch.note(turn, route=route, last_byte_ms=last_byte_ms)
         try:
             self._record(turn)

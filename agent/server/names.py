@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from firstword.agent.server.refusals import Refused
 from firstword.agent.settings import Settings
-from firstword.pipeline.errors import FirstwordError
 
 OPENAI_VOICES = (
     *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage", "shimmer"),
@@ -17,15 +17,15 @@ OURS = ("", "default", "firstword")
 def check_voice(name: object, settings: Settings) -> None:
     if name is not None and name not in (*OURS, *OPENAI_VOICES, *_names(settings.voice)):
         # The name is not repeated: it may be a URL with a key in it.
-        raise FirstwordError('this server has no such voice; leave it out, or use one of OpenAI\'s names, like "alloy"')
+        message = 'this server has no such voice; leave it out, or use one of OpenAI\'s names, like "alloy"'
+        raise Refused("invalid_value", message, "voice")
 
 
 def check_model(name: object, settings: Settings) -> None:
     configured = _names(settings.llm, settings.voice, settings.transcriber, settings.model or "")
     if name is not None and name not in (*OURS, *configured) and not OPENAI_MODELS.fullmatch(str(name)):
-        raise FirstwordError(
-            'this server has no such model; leave it out, or use one of OpenAI\'s names, like "gpt-realtime"'
-        )
+        message = 'this server has no such model; leave it out, or use one of OpenAI\'s names, like "gpt-realtime"'
+        raise Refused("invalid_value", message, "model")
 
 
 def _names(*chains: str | Sequence[str]) -> list[str]:

@@ -12,14 +12,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from firstword.agent.server.access import refusal
-from firstword.agent.server.engine import Busy, Engine
-from firstword.agent.server.speech_requests import Order, Refused, openai_order, own_order
+from firstword.agent.server.engine import Engine
+from firstword.agent.server.refusals import Refused
+from firstword.agent.server.speech_requests import Order, openai_order, own_order
 from firstword.agent.server.speech_sink import StreamSink
 from firstword.agent.settings import Settings
 from firstword.pipeline.audio.encoder import Encoder, rate_for
-from firstword.pipeline.contracts import ChangesSpeed, Voice
-from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.reply import Reply
 from firstword.pipeline.streams import CLEAN_UP_S
 from firstword.pipeline.text.pace import Pace
@@ -82,9 +80,7 @@ class _Speaking:
                 order = await self._read(request, engine.settings)
             await _answer(request, send, order, turn, marks)
         except Refused as error:
-            await _error(error)(scope, receive, send)
-        except Busy as error:
-            await refusal(503, "server_busy", str(error))(scope, receive, send)
+            await error.response()(scope, receive, send)
         except ClientDisconnect:
             pass
 
@@ -93,7 +89,7 @@ async def _answer(request: Request, send: Send, order: Order, turn: Turn, marks:
     engine: Engine = request.app.state.engine
     turn.prompt = order.text
     with engine.admit("speech"):
-        voice = _voice(engine, order.speed)
+        voice = engine.voice_at(order.speed)
         rate = order.sample_rate or rate_for(order.format, voice.sample_rate)
         body = _Body(send, order, rate, marks)
         sink = StreamSink(body.audio, order.format, rate)
@@ -109,12 +105,13 @@ async def _answer(request: Request, send: Send, order: Order, turn: Turn, marks:
             encoder = Encoder(order.format, rate, rate)
             await body.audio(encoder.encode(np.zeros(round(SILENCE_S * rate), np.float32)) + encoder.finish())
         await body.end()
-    elif turn.error and body.first_byte_ms is None:
-        raise Refused(turn.error, None, 502, "voice_failed")
     elif turn.error:
+        failure = Refused("voice_failed", turn.error, status=502)
+        if body.first_byte_ms is None:
+            raise failure
         # Leaving the response unfinished breaks the connection, so that nobody takes a part for the whole.
         with anyio.move_on_after(CLEAN_UP_S):
-            await body.event("error", error={"message": turn.error, "type": "server_error", "code": "voice_failed"})
+            await body.event("error", error=failure.shown)
 
 
 async def _speak(reply: Reply, order: Order, request: Request) -> None:
@@ -132,23 +129,6 @@ async def _speak(reply: Reply, order: Order, request: Request) -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
         reply.interrupt()
-
-
-def _voice(engine: Engine, speed: float) -> Voice:
-    if speed == 1:
-        return engine.voice
-    if not isinstance(engine.voice, ChangesSpeed):
-        raise Refused("this server's voice has only one speed; leave speed out", "speed")
-    try:
-        return engine.voice.at_speed(speed * engine.settings.speed)
-    except FirstwordError as error:
-        raise Refused(str(error), "speed") from None
-
-
-def _error(refused: Refused) -> Response:
-    kind = "server_error" if refused.status >= 500 else "invalid_request_error"
-    error = {"message": str(refused), "type": kind, "param": refused.param, "code": refused.code}
-    return JSONResponse({"error": error}, refused.status)
 
 
 async def _models(_: Request) -> Response:

@@ -9,21 +9,15 @@ from starlette.requests import Request
 
 from firstword.agent.server import limits
 from firstword.agent.server.names import check_model, check_voice
+from firstword.agent.server.refusals import Refused
 from firstword.agent.settings import Settings
 from firstword.pipeline.audio.encoder import Format, rates_of
-from firstword.pipeline.errors import FirstwordError
 
 BODY_BYTES = 16 * limits.TEXT_CHARACTERS  # JSON spends up to 12 bytes on a character
 OPENAI_RATE = 24_000
 
 Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
 Speed = Annotated[float, Field(ge=0.25, le=4, allow_inf_nan=False)]
-
-
-class Refused(FirstwordError):
-    def __init__(self, message: str, param: str | None = None, status: int = 400, code: str = "invalid_value") -> None:
-        super().__init__(message)
-        self.param, self.status, self.code = param, status, code
 
 
 class Order(NamedTuple):
@@ -36,7 +30,7 @@ class Order(NamedTuple):
     """Whether the audio travels in server-sent events."""
 
 
-class _OpenAIBody(BaseModel, extra="ignore"):
+class _OpenAIBody(BaseModel):
     input: Text
     model: Any = None
     voice: Any = None
@@ -45,7 +39,7 @@ class _OpenAIBody(BaseModel, extra="ignore"):
     stream_format: Literal["audio", "sse"] = "audio"
 
 
-class _OwnBody(BaseModel, extra="forbid"):
+class _OwnBody(BaseModel):
     text: Text
     format: Format = "wav"
     sample_rate: int | None = None
@@ -57,11 +51,8 @@ Body = TypeVar("Body", _OpenAIBody, _OwnBody)
 
 async def openai_order(request: Request, settings: Settings) -> Order:
     body = await _read(request, _OpenAIBody)
-    for name, check in (("model", check_model), ("voice", check_voice)):
-        try:
-            check(getattr(body, name), settings)
-        except FirstwordError as error:
-            raise Refused(str(error), name) from None
+    check_model(body.model, settings)
+    check_voice(body.voice, settings)
     return Order(
         _not_blank(body.input, "input"), body.response_format, OPENAI_RATE, body.speed, body.stream_format == "sse"
     )
@@ -71,7 +62,8 @@ async def own_order(request: Request, _: Settings) -> Order:
     body = await _read(request, _OwnBody)
     rates = rates_of(body.format)
     if body.sample_rate not in (None, *rates):
-        raise Refused(f"bad sample_rate; for {body.format}, choose from {', '.join(map(str, rates))}", "sample_rate")
+        message = f"bad sample_rate; for {body.format}, choose from {', '.join(map(str, rates))}"
+        raise Refused("invalid_value", message, "sample_rate")
     return Order(_not_blank(body.text, "text"), body.format, body.sample_rate, body.speed)
 
 
@@ -82,18 +74,20 @@ async def _read(request: Request, shape: type[Body]) -> Body:
         values = None
     if not isinstance(values, dict):
         example = json.dumps({next(iter(shape.model_fields)): "Hello."})
-        raise Refused(f"the body is not a JSON object in UTF-8; send one like {example}", code="invalid_json")
+        raise Refused("invalid_json", f"the body is not a JSON object in UTF-8; send one like {example}")
+    values, keys = {name: value for name, value in values.items() if value is not None}, shape.model_fields
+    if shape is _OwnBody and (unknown := [name for name in values if name not in keys]):
+        name = unknown[0][:40].encode(errors="replace").decode()
+        raise Refused("invalid_value", f"unknown key {name!r}; the keys are {', '.join(keys)}", name)
     try:
-        return shape.model_validate({name: value for name, value in values.items() if value is not None})
+        return shape.model_validate(values)
     except ValidationError as error:
-        problem = error.errors()[-1]  # an unknown key comes last, and explains a missing one
-        name = str(problem["loc"][0])[:40] if problem["loc"] else "key"
-        if problem["type"] == "extra_forbidden":
-            raise Refused(f"unknown key {name!r}; the keys are {', '.join(shape.model_fields)}", name) from None
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
         if problem["type"] == "missing":
-            raise Refused(f"{name} is missing; give it the text to speak", name) from None
+            raise Refused("invalid_value", f"{name} is missing; give it the text to speak", name) from None
         fix = problem["msg"].replace("Input", "it", 1).replace("String", "it", 1)
-        raise Refused(f"bad {name}; {fix}", name) from None
+        raise Refused("invalid_value", f"bad {name}; {fix}", name) from None
 
 
 async def _bytes(request: Request) -> bytearray:
@@ -102,13 +96,13 @@ async def _bytes(request: Request) -> bytearray:
         async for piece in request.stream():
             body += piece
             if len(body) > BODY_BYTES:
-                raise Refused(f"the body is over {BODY_BYTES:,} bytes; send the text in parts", None, 413, "too_large")
+                raise Refused("too_large", f"the body is over {BODY_BYTES:,} bytes; send the text in parts", status=413)
     if patience.cancelled_caught:
-        raise Refused(f"the body took over {limits.UNREAD_S:g} s to arrive; send it at once", None, 408, "timeout")
+        raise Refused("timeout", f"the body took over {limits.UNREAD_S:g} s to arrive; send it at once", status=408)
     return body
 
 
 def _not_blank(text: str, name: str) -> str:
     if not text.strip():
-        raise Refused(f"{name} is empty; give it the text to speak", name)
+        raise Refused("invalid_value", f"{name} is empty; give it the text to speak", name)
     return text

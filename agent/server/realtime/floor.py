@@ -12,10 +12,11 @@ from firstword.agent.hearing import words
 from firstword.agent.llm.local import LocalLLM
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.realtime.items import Items
-from firstword.agent.server.realtime.outbox import Outbox, Refused
+from firstword.agent.server.realtime.outbox import Outbox
 from firstword.agent.server.realtime.output import Output
 from firstword.agent.server.realtime.requests import Options, TurnDetection
 from firstword.agent.server.realtime.response import Response
+from firstword.agent.server.refusals import Refused
 from firstword.pipeline.contracts import JudgesEndings, Message, Prepares
 from firstword.pipeline.errors import describe
 from firstword.pipeline.hold import Hold

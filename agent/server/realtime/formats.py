@@ -8,7 +8,7 @@ import anyio
 import numpy as np
 import soundfile
 
-from firstword.agent.server.realtime.outbox import Refused
+from firstword.agent.server.refusals import Refused
 from firstword.pipeline.audio.pcm import PcmDecoder, to_pcm
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Samples

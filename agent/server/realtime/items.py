@@ -6,8 +6,9 @@ from typing import Any
 
 from firstword.agent.history import History
 from firstword.agent.server import limits
-from firstword.agent.server.realtime.outbox import Outbox, Refused, new_id
+from firstword.agent.server.realtime.outbox import Outbox, new_id
 from firstword.agent.server.realtime.requests import NewItem
+from firstword.agent.server.refusals import Refused
 from firstword.agent.tools import as_message
 from firstword.pipeline.contracts import Message, ToolCall
 

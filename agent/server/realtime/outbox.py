@@ -9,15 +9,7 @@ from typing import Any
 import anyio
 
 from firstword.agent.server import limits
-from firstword.pipeline.errors import FirstwordError
-
-
-class Refused(FirstwordError):
-    """A client's event cannot be carried out. It gets an `error` event, and the session goes on."""
-
-    def __init__(self, code: str, message: str, param: str | None = None) -> None:
-        super().__init__(message)
-        self.code, self.param = code, param
+from firstword.agent.server.refusals import Refused
 
 
 def new_id(kind: str) -> str:
@@ -57,9 +49,8 @@ class Outbox:
         self._unsent += len(text)
         self._filled.tell()
 
-    def error(self, code: str, message: str, param: str | None = None, event_id: str | None = None) -> None:
-        kind = "server_error" if code.startswith("server_") else "invalid_request_error"
-        self.send("error", error={"type": kind, "code": code, "message": message, "param": param, "event_id": event_id})
+    def error(self, refused: Refused, event_id: str | None = None) -> None:
+        self.send("error", error=refused.shown | {"event_id": event_id})
 
     async def room(self, most_unsent: int) -> None:
         while self._unsent > most_unsent:

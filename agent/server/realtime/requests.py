@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_core import from_json
 
 from firstword.agent.server import limits
-from firstword.agent.server.realtime.outbox import Refused
+from firstword.agent.server.refusals import Refused
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -15,10 +15,11 @@ import anyio
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.realtime.formats import FORMATS
 from firstword.agent.server.realtime.listener import Listener
-from firstword.agent.server.realtime.outbox import Outbox, Refused
+from firstword.agent.server.realtime.outbox import Outbox
 from firstword.agent.server.realtime.output import Output
 from firstword.agent.server.realtime.requests import Options, Playback
-from firstword.agent.server.realtime.voices import Overheard, voice_at
+from firstword.agent.server.realtime.voices import Overheard
+from firstword.agent.server.refusals import Refused
 from firstword.pipeline.contracts import Message, ToolCall, WordTime
 from firstword.pipeline.reply import Reply
 from firstword.pipeline.streams import checked, closing
@@ -49,7 +50,7 @@ class Response:
         self._words: list[WordTime] = []
         self._captioned = 0
         self._timed: Playback | None = None
-        self._voice = Overheard(voice_at(engine, options), self._caption, mute=not output.spoken)
+        self._voice = Overheard(engine.voice_at(options.audio.output.speed), self._caption, mute=not output.spoken)
         self._reply = Reply(
             self._turn,
             marks,

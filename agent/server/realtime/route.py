@@ -8,12 +8,12 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from firstword.agent.llm.local import own_cache
 from firstword.agent.server import limits
-from firstword.agent.server.access import can_explain, refusal
-from firstword.agent.server.engine import Busy, Engine
+from firstword.agent.server.access import can_explain
+from firstword.agent.server.engine import Engine
 from firstword.agent.server.names import check_model
 from firstword.agent.server.realtime.outbox import Outbox
 from firstword.agent.server.realtime.session import Session
-from firstword.pipeline.errors import FirstwordError
+from firstword.agent.server.refusals import Refused
 
 NORMAL, GOING_AWAY, POLICY, TRY_LATER = 1000, 1001, 1008, 1013
 FAREWELL_S = 0.5
@@ -26,9 +26,9 @@ async def realtime(socket: WebSocket) -> None:
         try:
             check_model(socket.query_params.get("model"), engine.settings)
             if socket.query_params.get("intent") == "transcription":
-                raise FirstwordError("this server has no transcription sessions; leave out `intent`")
+                raise Refused("invalid_value", "this server has no transcription sessions; leave out `intent`")
             stack.enter_context(engine.admit("realtime"))
-        except FirstwordError as error:
+        except Refused as error:
             await Connection(socket).refuse(error)
         else:
             stack.enter_context(own_cache())
@@ -42,17 +42,15 @@ class Connection:
         self._active_at = anyio.current_time()
         self._ending = (NORMAL, "")
 
-    async def refuse(self, error: FirstwordError) -> None:
-        busy = isinstance(error, Busy)
-        status, code = (503, "server_busy") if busy else (400, "invalid_value")
+    async def refuse(self, error: Refused) -> None:
         # A page cannot read the answer to a handshake, and not every ASGI server can give one.
         if self._reports or not can_explain(self._socket.scope):
             await self._accept()
-            self._outbox.error(code, str(error))
-            await self._close(TRY_LATER if busy else POLICY, str(error))
+            self._outbox.error(error)
+            await self._close(TRY_LATER if error.status == 503 else POLICY, str(error))
         else:
             with suppress(*GONE):
-                await self._socket.send_denial_response(refusal(status, code, str(error)))
+                await self._socket.send_denial_response(error.response())
 
     async def run(self, engine: Engine) -> None:
         await self._accept()
@@ -77,7 +75,7 @@ class Connection:
         while (message := await self._socket.receive())["type"] == "websocket.receive":
             self._active_at = anyio.current_time()
             if (text := message.get("text")) is None:
-                self._outbox.error("invalid_json", "the message is binary; send JSON as text")
+                self._outbox.error(Refused("invalid_json", "the message is binary; send JSON as text"))
             else:
                 session.handle(text)
             del message, text  # it may be megabytes
@@ -106,7 +104,7 @@ class Connection:
             self._ending = (GOING_AWAY, "the server is shutting down")
         else:
             reason = f"the session was idle for {limits.IDLE_S:g} s; connect again"
-            self._outbox.error("session_expired", reason)
+            self._outbox.error(Refused("session_expired", reason))
             self._ending = (NORMAL, reason)
         self._scope.cancel()
 

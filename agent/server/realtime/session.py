@@ -14,11 +14,10 @@ from firstword.agent.server.realtime.ears import Ears
 from firstword.agent.server.realtime.floor import Floor
 from firstword.agent.server.realtime.formats import from_base64
 from firstword.agent.server.realtime.items import Item, Items
-from firstword.agent.server.realtime.outbox import Outbox, Refused, new_id
+from firstword.agent.server.realtime.outbox import Outbox, new_id
 from firstword.agent.server.realtime.requests import Options, checked
-from firstword.agent.server.realtime.voices import voice_at
+from firstword.agent.server.refusals import Refused
 from firstword.agent.tools import takes_tools
-from firstword.pipeline.errors import FirstwordError
 
 Event = dict[str, Any]
 WITH_AUDIO = ("input_audio_buffer.append", "conversation.item.create")
@@ -60,10 +59,9 @@ class Session:
             if len(text) > limits.EVENT_CHARACTERS and kind not in WITH_AUDIO:
                 raise Refused("event_too_large", f"the event is over {limits.EVENT_CHARACTERS:,} characters; send less")
             self._handlers[kind](event)
-        except FirstwordError as error:
-            code, param = (error.code, error.param) if isinstance(error, Refused) else ("invalid_value", None)
+        except Refused as refused:
             event_id = event.get("event_id")
-            self._outbox.error(code, str(error), param, event_id[:512] if isinstance(event_id, str) else None)
+            self._outbox.error(refused, event_id[:512] if isinstance(event_id, str) else None)
 
     def close(self) -> None:
         self._ears.clear()  # megabytes, which should not wait for the garbage collector
@@ -85,7 +83,7 @@ class Session:
         if options.tools and not any(map(takes_tools, members(engine.llm))):
             message = "this server's LLM cannot call tools; leave them out, or serve another LLM"
             raise Refused("invalid_value", message, f"{param}.tools")
-        voice_at(engine, options)  # it may refuse the speed
+        engine.voice_at(options.audio.output.speed)  # it may refuse
         return options
 
     def _update(self, event: Event) -> None:

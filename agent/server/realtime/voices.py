@@ -3,19 +3,8 @@
 from collections.abc import AsyncIterable, Callable, Sequence
 from typing import Any
 
-from firstword.agent.server.engine import Engine
-from firstword.agent.server.realtime.requests import Options
-from firstword.pipeline.contracts import ChangesSpeed, Phrase, Speech, Voice, WordTime
+from firstword.pipeline.contracts import Phrase, Speech, Voice, WordTime
 from firstword.pipeline.delivery import Delivery
-from firstword.pipeline.errors import FirstwordError
-
-
-def voice_at(engine: Engine, options: Options) -> Voice:
-    if (speed := options.audio.output.speed) == 1:
-        return engine.voice
-    if not isinstance(engine.voice, ChangesSpeed):
-        raise FirstwordError("this server's voice has only one speed; leave `speed` out")
-    return engine.voice.at_speed(speed * engine.settings.speed)
 
 
 class Overheard:
