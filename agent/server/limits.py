@@ -3,7 +3,7 @@
 MESSAGE_BYTES = 21 * 2**20  # OpenAI's largest append, 15 MiB, in base64
 TEXT_CHARACTERS = 32_000
 BUFFERED_AUDIO_S = 360  # that largest append, as PCM
-EVENT_CHARACTERS = 1_000_000  # of one that holds no audio
+EVENT_CHARACTERS = 3_000_000  # of one that holds no audio; JSON spends up to 12 on a character of text
 EVENT_VALUES = 100_000
 ITEM_CHARACTERS = 200_000  # some clients pack a whole history, or a web page, into one
 TOOLS = 128

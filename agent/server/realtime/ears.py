@@ -30,6 +30,7 @@ STEP_S = 0.032
 KEPT_S = 0.4  # of the audio before speech
 CATCH_UP_S = 0.001  # the rest between steps of audio that came faster than it was spoken
 LONGEST_PACKET_S = 0.25  # more audio than this in one event was not spoken just now
+LIVE_S = 0.5  # speech with more than this waiting behind it is a recording
 ARRIVALS = 2_000
 
 
@@ -137,14 +138,15 @@ class Ears:
         if detection and detection.silence_duration_ms is not None:
             settings = replace(settings, end_of_turn_ms=max(1, detection.silence_duration_ms))
         self._padding = [(-math.inf, 0.0)]
+        # A transcriber may finish its step after the cancel, when other speech has begun.
         with scope, own_stream(self._engine.transcriber) as transcriber:
             conversation = Conversation(
                 transcriber,
                 settings,
                 answer=lambda prompt, hold: self._answer(prompt, hold, conversation.spoke_until),
-                fail=self._fail,
+                fail=lambda error: None if scope.cancel_called else self._fail(error),
                 chance_of_ending=self._floor.chance_of_ending,
-                on_utterance=self._on_utterance,
+                on_utterance=lambda begins: None if scope.cancel_called else self._on_utterance(begins),
                 clock=self._when,
             )
             async with conversation.fed():
@@ -155,6 +157,7 @@ class Ears:
         resampler, step = Resampler(audio.rate, SAMPLE_RATE), audio.size(STEP_S)
         while True:
             await conversation.ready()
+            await anyio.lowlevel.checkpoint_if_cancelled()  # the buffer may be another listener's by now
             unheard = len(self._buffer) - self._heard
             late_s = anyio.current_time() - self._arrivals[-1][1]
             if size := min(step, unheard - unheard % audio.width):
@@ -195,7 +198,7 @@ class Ears:
             self._speaking, self._spoken, self._began_s = True, new_id("item"), max(0.0, self._heard_s - KEPT_S)
             start_ms = round(self._began_s * 1000)
             self._outbox.send("input_audio_buffer.speech_started", audio_start_ms=start_ms, item_id=self._spoken)
-            self._floor.speech_began()
+            self._floor.speech_began(live=self._received_s - self._heard_s < LIVE_S)
         else:
             self._end_speech()
 

@@ -82,8 +82,10 @@ class Floor:
             self._preparing = anyio.CancelScope()
             self._tasks.start_soon(self._prepare, self._engine.llm, self._preparing)
 
-    def speech_began(self) -> None:
-        if (playing := self.playing) and self._detection.interrupt_response:
+    def speech_began(self, *, live: bool) -> None:
+        if (playing := self.playing) and not (live or self._reports or playing.output.active):
+            playing.listener.stop_at()  # a program that sends recordings has the whole reply, and plays nothing
+        elif playing and self._detection.interrupt_response:
             if self._reports:
                 playing.pause()
             else:  # other clients throw their audio away as soon as they hear of speech

@@ -76,6 +76,9 @@ class Items:
     def has(self, item_id: str) -> bool:
         return any(item.id == item_id for item in self._items)
 
+    def has_call(self, call_id: str) -> bool:
+        return any(item.call_id == call_id for item in self._items)
+
     def find(self, item_id: object, action: str) -> Item:
         for item in self._items:
             if item.id == item_id:
@@ -85,7 +88,7 @@ class Items:
     def add(self, item: Item, after: str | None = None) -> None:
         if self.has(item.id):
             raise Refused("item_create_duplicate_item_id", "an item has that id already; choose another", "item.id")
-        if item.role == "tool" and not any(other.call_id == item.call_id for other in self._items):
+        if item.role == "tool" and not self.has_call(item.call_id):
             raise Refused("invalid_tool_call_id", "no function call has that call_id; use its own", "item.call_id")
         place = len(self._items)
         if after:

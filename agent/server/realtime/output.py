@@ -81,7 +81,9 @@ class Output:
         return self._end(self.message, 0)
 
     def _call(self, call: ToolCall, index: int) -> dict[str, Any]:
-        item = Item("call", call_id=call.id or new_id("call"), name=call.name, status="in_progress")
+        # Some LLM servers number each reply's calls from 0, and a result must name one call.
+        call_id = call.id if call.id and not self._items.has_call(call.id) else new_id("call")
+        item = Item("call", call_id=call_id, name=call.name, status="in_progress")
         self._add(item, index)
         item.text, item.status = call.arguments.strip() or "{}", "completed"
         where = {"response_id": self.id, "item_id": item.id, "output_index": index, "call_id": item.call_id}

@@ -1,8 +1,9 @@
 """What clients may send. Fields that are not named here are hints, and are ignored."""
 
+import json
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_core import from_json
 
 from firstword.agent.server import limits
@@ -14,6 +15,11 @@ Model = TypeVar("Model", bound=BaseModel)
 def _nothing(value: object) -> None:
     if value:
         raise ValueError("this server does not support it")
+
+
+def _finite(schema: dict[str, Any]) -> dict[str, Any]:
+    json.dumps(schema, allow_nan=False)  # 1e999 can be read, but not written back
+    return schema
 
 
 Unsupported = Annotated[None, BeforeValidator(_nothing)]
@@ -67,7 +73,7 @@ class Tool(BaseModel):
     type: Literal["function"] = "function"
     name: Name
     description: Text = ""
-    parameters: dict[str, Any] = {"type": "object", "properties": {}}
+    parameters: Annotated[dict[str, Any], AfterValidator(_finite)] = {"type": "object", "properties": {}}
 
 
 class Options(BaseModel):
@@ -82,7 +88,6 @@ class Options(BaseModel):
     tool_choice: Literal["auto", "none"] = "auto"
     max_output_tokens: Annotated[int, Field(ge=1)] | Literal["inf"] = "inf"
     prompt: Unsupported = None
-    include: Unsupported = None
 
     def updated(self, changes: object, param: str) -> "Options":
         if not isinstance(changes, dict):
@@ -107,7 +112,7 @@ class NewItem(BaseModel):
     type: Literal["message", "function_call", "function_call_output"]
     id: Name | None = None
     role: Literal["user", "assistant", "system"] | None = None
-    content: list[Part] | None = None
+    content: Annotated[list[Part], Field(fail_fast=True)] | None = None
     call_id: Name | None = None
     name: Name | None = None
     arguments: Text | None = None
@@ -136,8 +141,8 @@ class Playback(BaseModel):
 
 def parsed(text: str) -> dict[str, Any]:
     # Audio is one long string, and quick to read. Millions of small values would hold up every session.
-    if len(text) > limits.EVENT_VALUES and text.count(",") + text.count("[") > limits.EVENT_VALUES:
-        raise Refused("event_too_large", f"the event has over {limits.EVENT_VALUES:,} values; send less")
+    if len(text) > limits.EVENT_VALUES and sum(map(text.count, ",[{")) > limits.EVENT_VALUES:
+        raise Refused("event_too_large", f"the event has over {limits.EVENT_VALUES:,} commas and brackets; send less")
     try:
         event = from_json(text, allow_inf_nan=False, cache_strings=False)
     except ValueError as error:

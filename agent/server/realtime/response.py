@@ -89,6 +89,7 @@ class Response:
     def interrupt(self, reason: str = "client_cancelled") -> None:
         self.stopped, self.paused = True, False
         self.listener.pause()
+        self._allow_truncation()  # at once: the cancel has to wait for an inference step that has begun
         self.output.close("cancelled", [], reason=reason)
         self._scope.cancel()
 
@@ -154,11 +155,17 @@ class Response:
         turn, message = self._turn, self.output.message
         if not self.output.spoken:
             turn.heard = message.text.strip()
-        elif self._voice.delivery:
-            message.heard_by = partial(self._voice.delivery.heard.text, turn.reply, finished=False)
+        self._allow_truncation()
         if message.status == "completed" and turn.heard == turn.reply.strip():
             turn.interrupted = False  # only the sound's tail was cut
         message.text = turn.heard
+
+    def _allow_truncation(self) -> None:
+        """Words that were never sent stay unheard, whatever the client says."""
+        if self._voice.delivery:
+            heard, sent = self._voice.delivery.heard, self.listener.sent
+            written = "".join(text for _, text in self._turn.tokens)
+            self.output.message.heard_by = lambda seconds: heard.text(written, min(seconds, sent), finished=False)
 
     def _caption(self, words: Sequence[WordTime]) -> None:
         if self._reports:

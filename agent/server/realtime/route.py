@@ -17,6 +17,7 @@ from firstword.agent.server.refusals import Refused
 
 NORMAL, GOING_AWAY, POLICY, TRY_LATER = 1000, 1001, 1008, 1013
 FAREWELL_S = 0.5
+HEAVY_S, REST = 0.02, 3  # after an event that held the loop this long, a session rests for so many times as long
 GONE = (WebSocketDisconnect, OSError, RuntimeError)  # the last is how a send after a close fails
 
 
@@ -78,9 +79,10 @@ class Connection:
                 self._outbox.error(Refused("invalid_json", "the message is binary; send JSON as text"))
             else:
                 session.handle(text)
+            took = anyio.current_time() - self._active_at
             del message, text  # it may be megabytes
             await self._outbox.room(limits.UNSENT_BYTES)
-            await anyio.lowlevel.checkpoint()  # a flood of events must leave turns for other sessions
+            await anyio.sleep(REST * took if took > HEAVY_S else 0)  # a flood must leave turns for other sessions
 
     async def _deliver(self, scope: anyio.CancelScope) -> None:
         with suppress(*GONE):

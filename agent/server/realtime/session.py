@@ -1,5 +1,6 @@
 """Carries out one client's events."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ from firstword.agent.server.realtime.requests import Options, checked
 from firstword.agent.server.refusals import Refused
 from firstword.agent.tools import takes_tools
 
+logger = logging.getLogger("firstword")
+
 Event = dict[str, Any]
 WITH_AUDIO = ("input_audio_buffer.append", "conversation.item.create")
 
@@ -28,6 +31,7 @@ class Session:
         self._id = new_id("sess")
         self._engine, self._outbox = engine, outbox
         self._items = Items(outbox)
+        self._warned = False
         options = Options.model_construct(model=model or Options().model, instructions=engine.settings.system)
         self.floor = Floor(engine, outbox, self._items, options, tasks, reports)
         self._ears = Ears(engine, outbox, self._items, self.floor, tasks)
@@ -81,8 +85,11 @@ class Session:
         if options.audio.input.transcription:
             check_model(options.audio.input.transcription.model, engine.settings)
         if options.tools and not any(map(takes_tools, members(engine.llm))):
-            message = "this server's LLM cannot call tools; leave them out, or serve another LLM"
-            raise Refused("invalid_value", message, f"{param}.tools")
+            # Not an `error`, at which some clients hang up: an LLM is free to call no tool.
+            options.tools = []
+            if not self._warned:
+                logger.warning("A client's tools are ignored, since this LLM cannot call any; serve another --llm")
+            self._warned = True
         engine.voice_at(options.audio.output.speed)  # it may refuse
         return options
 
@@ -116,8 +123,8 @@ class Session:
         if item.role != "assistant" or not item.spoken:
             raise Refused("unsupported_content_type", "only a spoken reply can be truncated; delete this", "item_id")
         item.truncated_at = cut.audio_end_ms / 1000
-        if (latest := self.floor.latest) and latest.output.message is item and not latest.output.active:
-            if self.floor.playing and item.truncated_at < latest.listener.sent:
+        if (latest := self.floor.latest) and latest.output.message is item:
+            if self.floor.playing and (latest.output.active or item.truncated_at < latest.listener.sent):
                 latest.interrupt()
             latest.listener.stop_at(item.truncated_at)
         if item.heard_by and item.said != item.text:

@@ -4,8 +4,10 @@ import json
 
 import anyio
 import pytest
+import trio
 
 from firstword.agent.server import capacity, engine, limits
+from firstword.agent.server.realtime.session import Session
 from firstword.agent.settings import load_settings
 from tests.agent.server.wire import LONG_REPLY, PCM, connected, message, served, talking, transcribe
 from tests.fakes import ToneVoice, on_virtual_clock, scripted
@@ -22,6 +24,8 @@ def create(item, **fields):
 BAD = [
     *[(text, "invalid_json") for text in ("", "{", "[]", "null", '{"a": NaN}', "[" * 5000, '{"type": "\\ud800"}')],
     (json.dumps([0] * 200_000), "event_too_large"),
+    (json.dumps([{"a": {"a": {"a": 0}}}] * 30_000), "event_too_large"),
+    (json.dumps(update(tools=[{"name": "a", "parameters": {"a": 7}}])).replace("7", "1e999"), "invalid_value"),
     (update(instructions="x" * limits.EVENT_CHARACTERS), "event_too_large"),
     *[({"type": kind}, "invalid_event") for kind in (None, [], "dance", "output_audio_buffer.clear")],
     ({"type": "firstword.playback"}, "invalid_event"),
@@ -56,7 +60,6 @@ BAD = [
             update(model="http://127.0.0.1:1/v1?key=secret"),
             update(output_modalities=["text", "audio"]),
             update(tools=[{"type": "mcp", "server_label": "x"}]),
-            update(tools=[{"type": "function", "name": "weather"}]),
             update(tool_choice="required"),
             update(prompt={"id": "x"}),
             {"type": "response.create", "response": 3},
@@ -94,6 +97,27 @@ async def test_an_update_changes_only_what_it_names():
         session = (await client.until("session.updated"))["session"]
     assert (session["instructions"], session["audio"]["output"]["voice"]) == ("Rhyme.", "marin")
     assert session["audio"]["input"]["turn_detection"] is None
+
+
+@on_virtual_clock
+async def test_the_longest_instructions_fit_an_event_in_any_script():
+    async with talking(instructions="😀" * limits.ITEM_CHARACTERS) as client:
+        assert not client.all("error")
+
+
+@on_virtual_clock
+async def test_a_client_whose_events_are_heavy_leaves_most_of_the_time_to_others(monkeypatch):
+    def handle(session, text):
+        handled.append(text)
+        trio.lowlevel.current_clock().jump(0.1)
+
+    handled = []
+    monkeypatch.setattr(Session, "handle", handle)
+    async with talking() as client:
+        for _ in range(40):
+            client.send("input_audio_buffer.clear")
+        await anyio.sleep(3.9)
+        assert len(handled) == 10
 
 
 @on_virtual_clock

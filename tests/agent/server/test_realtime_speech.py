@@ -76,6 +76,29 @@ async def test_a_recording_sent_all_at_once_has_the_same_turns():
 
 
 @on_virtual_clock
+async def test_a_recording_does_not_cut_a_reply_that_was_sent_whole():
+    async with talking() as client:
+        for said in (QUESTION, OBJECTION):
+            client.append(audio_of(said, 1.5))
+            await client.response()
+    assert client.asked == [QUESTION, "Here is your answer.", OBJECTION]
+
+
+@on_virtual_clock
+async def test_a_transcription_that_outlives_a_clear_does_not_end_the_next_speech():
+    async def stubborn(samples):
+        with anyio.CancelScope(shield=True):  # as a worker thread is
+            await anyio.sleep(1)
+            return ""
+
+    async with talking(settings={"transcriber": stubborn}) as client:
+        await client.say(COUGH, 0.4)
+        client.send("input_audio_buffer.clear")
+        await client.say(QUESTION, QUESTION, QUESTION)
+        assert [len(client.all(f"input_audio_buffer.speech_{what}")) for what in ("started", "stopped")] == [2, 1]
+
+
+@on_virtual_clock
 async def test_audio_that_stops_in_mid_speech_still_ends_the_turn():
     async with talking(query="reports=1") as client:
         for _ in range(2):

@@ -6,9 +6,9 @@ import pytest
 
 from firstword.agent.server.realtime.formats import FORMATS
 from firstword.agent.server.realtime.listener import AHEAD_S
-from firstword.pipeline.contracts import ToolCall
+from firstword.pipeline.contracts import ToolCall, WordTime
 from tests.agent.server.wire import LONG_REPLY, connected, message, served, talking
-from tests.fakes import ToneVoice, on_virtual_clock, scripted
+from tests.fakes import ToneVoice, on_virtual_clock, scripted, tone
 
 WEATHER = {"type": "function", "name": "weather", "parameters": {"type": "object"}}
 
@@ -114,6 +114,73 @@ async def test_a_cancel_keeps_what_was_probably_heard_and_a_truncation_corrects_
     assert not client.all("error")
     ended = client.all("response.done")[0]
     assert all(event.get("response_id") != cancelled["id"] for event in client.events[client.events.index(ended) :])
+
+
+@on_virtual_clock
+async def test_a_truncation_ends_a_reply_in_progress_and_holds_at_once():
+    class Busy(ToneVoice):
+        async def speak(self, phrases, speech):
+            try:
+                await super().speak(phrases, speech)
+            finally:
+                with anyio.CancelScope(shield=True):  # as an inference step is
+                    await anyio.sleep(0.2)
+
+    async with talking(scripted(LONG_REPLY), settings={"voice": Busy()}) as client:
+        client.ask()
+        item_id = (await client.until("response.output_audio.delta"))["item_id"]
+        await anyio.sleep(2)
+        client.send("conversation.item.truncate", item_id=item_id, content_index=0, audio_end_ms=600)
+        client.send("conversation.item.retrieve", item_id=item_id)
+        assert (await client.response())["status"] == "cancelled"
+        assert (await client.until("conversation.item.retrieved"))["item"]["content"][0]["transcript"] == "Here is"
+        await anyio.sleep(1)
+    assert client.app.turns[0].heard == "Here is"
+
+
+@on_virtual_clock
+async def test_an_overlong_truncation_keeps_no_word_that_was_never_sent():
+    class Slow(ToneVoice):
+        async def speak(self, phrases, speech):
+            words = [word async for phrase in phrases for word in phrase.words]
+            speech.place([WordTime(word, 0.3 * n, 0.3 * n + 0.3) for n, word in enumerate(words)])
+            await speech.play(tone(0.7))
+            await anyio.sleep(5)
+
+    async with talking(settings={"voice": Slow()}) as client:
+        client.ask()
+        item_id = (await client.until("response.output_audio.delta"))["item_id"]
+        client.send("response.cancel")
+        client.send("conversation.item.truncate", item_id=item_id, content_index=0, audio_end_ms=9000)
+        client.ask("Next.")
+        await anyio.sleep(1)
+    assert client.asked == ["Hi!", "Here is", "Next."]
+
+
+@on_virtual_clock
+async def test_tools_that_the_llm_cannot_call_are_left_out_with_a_warning_and_no_error(caplog):
+    async with talking(tools=[WEATHER], include=["item.input_audio_transcription.logprobs"]) as client:
+        client.ask(tools=[WEATHER])
+        assert (await client.response())["status"] == "completed"
+    assert client.all("session.updated")[0]["session"]["tools"] == []
+    assert not client.all("error")
+    assert caplog.text.count("tools are ignored") == 1
+
+
+@on_virtual_clock
+async def test_calls_that_the_llm_gives_one_id_keep_their_own_results():
+    async def llm(messages, tools=()):
+        llm.requests.append(messages)
+        yield ToolCall("call_0", "weather", "{}")
+
+    llm.requests = []
+    async with talking(llm, tools=[WEATHER]) as client:
+        for result in ("Sun", "Rain", "Snow"):
+            client.ask()
+            [call] = (await client.response())["output"]
+            item = {"type": "function_call_output", "call_id": call["call_id"], "output": result}
+            client.send("conversation.item.create", item=item)
+    assert client.asked == ["Hi!", None, "Sun", "Hi!", None, "Rain", "Hi!"]
 
 
 @on_virtual_clock
