@@ -15,7 +15,7 @@ from firstword.pipeline.trace.records import VERSION, VERSION_KEY, Record, decod
 logger = logging.getLogger("firstword")
 
 OPENING = f'{{"{VERSION_KEY}"'
-LONGEST_FIRST_LINE = 2**24
+LONG_LINE = 2**24  # more is read only of a turn, since another kind of file may have no line ends
 
 
 class TraceWriter:
@@ -54,7 +54,7 @@ class TraceWriter:
 
     def _ends_mid_line(self) -> bool:
         with self._path.open("rb") as file:
-            lines = iter(lambda: file.readline(LONGEST_FIRST_LINE).decode("utf-8-sig", "replace"), "")
+            lines = iter(lambda: file.readline(LONG_LINE).decode("utf-8-sig", "replace"), "")
             first = next((line.strip() for line in lines if line.strip()), None)
             if first is None:
                 return False
@@ -79,7 +79,7 @@ def read_trace(path: str | os.PathLike[str]) -> Iterator[Record]:
             turns += 1
             yield record
     if damaged and not is_trace:
-        raise FirstwordError(f"{path} is not a trace; save one with --trace FILE, or give prompts with --prompts")
+        raise _not_a_trace(path)
     if not turns:
         state = "holds no whole turn" if damaged else "is empty"
         raise FirstwordError(f"the trace {path} {state}; save some turns with --trace FILE")
@@ -92,7 +92,12 @@ def _lines(path: str | os.PathLike[str]) -> Iterator[tuple[int, str]]:
     try:
         with Path(path).expanduser().open("rb") as file:
             wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell redirects
-            for number, line in enumerate(io.TextIOWrapper(file, "utf-16" if wide else "utf-8", "replace"), 1):
+            text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8", "replace")
+            for number, line in enumerate(iter(lambda: text.readline(LONG_LINE), ""), 1):
+                if len(line) == LONG_LINE and line[-1] != "\n":
+                    if VERSION_KEY not in line:
+                        raise _not_a_trace(path)
+                    line += text.readline()
                 if line := line.lstrip("\ufeff").strip():
                     yield number, line
     except OSError as error:
@@ -112,6 +117,10 @@ def _parsed(text: str, path: str | os.PathLike[str]) -> dict[str, Any] | None:
             "upgrade firstword"
         )
     return line
+
+
+def _not_a_trace(path: str | os.PathLike[str]) -> FirstwordError:
+    return FirstwordError(f"{path} is not a trace; save one with --trace FILE, or give prompts with --prompts")
 
 
 def _is_cut_off(text: str) -> bool:

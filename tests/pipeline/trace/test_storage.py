@@ -103,3 +103,12 @@ def test_an_empty_or_unwritable_trace_says_so(path):
         list(read_trace(path))
     with pytest.raises(FirstwordError, match="cannot write"):
         append(path / "inside")
+
+
+def test_a_long_line_is_read_to_its_end_only_if_it_is_a_turn(path, monkeypatch):
+    monkeypatch.setattr("firstword.pipeline.trace.storage.LONG_LINE", 50)
+    path.write_text(VERSION_1 * 2)
+    assert list(read_trace(path)) == [RECORD, RECORD]
+    path.write_text("\0" * 50 + VERSION_1)
+    with pytest.raises(FirstwordError, match="is not a trace"):
+        list(read_trace(path))
