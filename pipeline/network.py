@@ -52,6 +52,7 @@ def tidy(text: str, key: str) -> str:
         text = text.replace(key, "[key]")
     elif key:
         text = re.sub(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", "[key]", text)
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)  # such as a proxy's password
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     return text if len(text) <= LONGEST_DETAIL else f"{text[:LONGEST_DETAIL]}...)"
 

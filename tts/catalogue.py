@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -12,10 +11,9 @@ from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import cache
 from firstword.tts import espeak
 from firstword.tts.choose import ENTRY_POINTS, choose_voice
-from firstword.tts.cloud import VENDORS
+from firstword.tts.cloud.vendors import REGION_VARIABLE, VENDORS
+from firstword.tts.piper import files as piper
 
-PIPER_REPO = "rhasspy/piper-voices"
-PIPER_FOLDER = re.compile(r"([a-z]{2,3}_[A-Z]{2}-\w+-(?:x_low|low|medium|high))-[0-9a-f]{10}")
 PIPER_LICENCES = {
     "en_US-ljspeech-medium": "public-domain data",
     "en_US-john-medium": "public-domain data",
@@ -82,8 +80,8 @@ def _downloaded(spec: str, language: str | None, licence: str) -> Listing:
 
 
 def _piper(everything: bool) -> Iterator[Listing]:
-    folders = (PIPER_FOLDER.fullmatch(path.name) for path in cache.cache_folder().glob("piper/*"))
-    names = [*PIPER_LICENCES, *sorted(found[1] for found in folders if found), *(_on_the_hub() if everything else ())]
+    on_disk = (path.name.rpartition("-")[0] for path in cache.cache_folder().glob("piper/*/"))
+    names = [*PIPER_LICENCES, *sorted(filter(piper.NAME.fullmatch, on_disk)), *(_on_the_hub() if everything else ())]
     for name in dict.fromkeys(names):
         language = name.partition("-")[0].lower().replace("_", "-")
         yield _downloaded(f"piper:{name}", language, PIPER_LICENCES.get(name, "see its model card"))
@@ -91,8 +89,8 @@ def _piper(everything: bool) -> Iterator[Listing]:
 
 def _on_the_hub() -> Iterable[str]:
     try:
-        names = json.loads(cache.download(PIPER_REPO, "voices.json").read_bytes())
-        return sorted(name for name in names if PIPER_FOLDER.fullmatch(f"{name}-{0:010}"))
+        names = json.loads(cache.download(piper.HUB_REPO, "voices.json").read_bytes())
+        return sorted(filter(piper.NAME.fullmatch, names))
     except (FirstwordError, OSError, ValueError, TypeError) as error:
         logger.warning(f"Most Piper voices are left out: {describe(error)}")
         return ()
@@ -109,6 +107,11 @@ def _espeak() -> Iterator[Listing]:
 
 def _cloud() -> Iterator[Listing]:
     for kind, vendor in VENDORS.items():
-        ready = bool(os.environ.get(vendor.key_variable, "").strip())
-        spec, language = f"{kind}:{vendor.default_voice}", vendor.language.lower()
-        yield Listing(spec, language, "the vendor's terms", ready, None if ready else vendor.key_variable)
+        in_region = "{region}" in vendor.url and not _is_set(vendor.url_variable)
+        variables = [vendor.key_variable, *[REGION_VARIABLE] * in_region]
+        needs = next((variable for variable in variables if not _is_set(variable)), None)
+        yield Listing(f"{kind}:{vendor.default_voice}", vendor.language.lower(), "the vendor's terms", not needs, needs)
+
+
+def _is_set(variable: str) -> bool:
+    return bool(os.environ.get(variable, "").strip())

@@ -30,7 +30,7 @@ def choose_voice(spec: str, *, speed: float = 1.0) -> Voice:
         from firstword.tts.cloud import choose_cloud_voice
 
         return choose_cloud_voice(spec, speed=speed)
-    if kind.lower() in ("playht", "play.ht"):
+    if kind.partition("?")[0].lower() in ("playht", "play.ht"):
         raise FirstwordError(f"PlayHT closed its API on 2025-12-31; the supported cloud voices are {', '.join(CLOUD)}")
     return _plugin(spec)
 

@@ -33,9 +33,9 @@ logger = logging.getLogger("firstword")
 
 class Restorer:
     def __init__(self, graph: Path) -> None:
-        from firstword.tts.graphs import open_own_session  # other languages need not load the runtime
+        from firstword.pipeline.inference.sessions import open_session  # other languages need not load the runtime
 
-        self._session = open_own_session(graph)
+        self._session = open_session(graph)
         try:
             self._restored(["كتب"])
         except Exception as error:  # the runtime's exceptions share no narrower base

@@ -1,7 +1,6 @@
 """espeak-ng's own voice: robotic, but instant, in over a hundred languages, and with nothing to download."""
 
 import bisect
-import copy
 import itertools
 from collections.abc import AsyncIterable, Sequence
 from typing import Self
@@ -10,29 +9,27 @@ import numpy as np
 from anyio import to_thread
 
 from firstword.pipeline.audio.pcm import PcmDecoder
-from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech, WordTime
+from firstword.pipeline.contracts import Phrase, Samples, Speech
 from firstword.pipeline.inference import workers
 from firstword.pipeline.trace import stage
 from firstword.tts import espeak
-from firstword.tts.diacritics import Restorer, restorer_for
+from firstword.tts.diacritics import restorer_for
 from firstword.tts.level import trimmed
+from firstword.tts.local import LocalVoice
+from firstword.tts.pace import timed
 
 WORDS_A_MINUTE = 175
 SLOWEST, FASTEST = 80, 449  # past this it stretches the audio afterwards, and its word times are wrong
 
 
-class EspeakVoice:
+class EspeakVoice(LocalVoice):
     """`name` is an espeak-ng language, with a variant if you like: "de", "en-us+f3"."""
 
-    accepts: Accepts = "phrases"
-    longest_phrase = 300
     sample_rate = espeak.SAMPLE_RATE
-    is_cached = True
 
     def __init__(self, name: str = "en-us", *, speed: float = 1.0) -> None:
-        self.name, self._speed = name, speed
+        super().__init__(name, speed)
         self.language = name.partition("+")[0].rpartition("/")[2]
-        self._restorer: Restorer | None = None
 
     async def __aenter__(self) -> Self:
         await workers.load(lambda: self._synthesize(["1"]))
@@ -42,23 +39,15 @@ class EspeakVoice:
     async def __aexit__(self, *_: object) -> None:
         self._restorer = None
 
-    def at_speed(self, speed: float, /) -> Self:
-        other = copy.copy(self)
-        other._speed = speed
-        return other
-
-    async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
+    async def _speak(self, phrases: AsyncIterable[Phrase], speech: Speech) -> None:
         async for phrase in phrases:
-            texts = [word.text for word in phrase.words]
-            if self._restorer:
-                texts = await self._restorer.restore(texts, speech.deadline)
+            texts = await self._restored(phrase.text, speech)
             # It takes a few milliseconds of one core, so it does not queue behind the models that it stands in for.
             with stage("tts"):
                 audio, edges = await to_thread.run_sync(self._synthesize, texts)
             kept = audio if speech.duration else trimmed(audio, len(audio), "", self.sample_rate)
             dropped = (len(audio) - len(kept)) / self.sample_rate
-            times = itertools.pairwise(speech.duration + max(0.0, edge - dropped) for edge in edges)
-            speech.place([WordTime(word, *time) for word, time in zip(phrase.words, times, strict=True)])
+            speech.place(timed(phrase.words, itertools.pairwise(edges), speech.duration, dropped))
             await speech.play(kept)
 
     def _synthesize(self, texts: Sequence[str]) -> tuple[Samples, list[float]]:

@@ -1,16 +1,15 @@
 """A voice made from one function."""
 
-from collections.abc import AsyncIterable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterable, Callable
 from dataclasses import KW_ONLY, dataclass
 
 import anyio
 
-from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech, Word, WordTime
+from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.streams import closing
 from firstword.pipeline.trace import stage
-
-CHARACTERS_A_SECOND = 15
+from firstword.tts.pace import CHARACTERS_A_SECOND, shared
 
 
 @dataclass
@@ -52,12 +51,3 @@ class FunctionVoice:
                 if piece is None:
                     return
                 await speech.play(decoder.decode(piece) if isinstance(piece, bytes | bytearray) else piece)
-
-
-def shared(words: Sequence[Word], start: float, end: float) -> Iterator[WordTime]:
-    """Times for words that have none: the stretch from `start` to `end`, shared out by their length."""
-    per_character = (end - start) / sum(len(word.text) + 1 for word in words)
-    for word in words:
-        length = (len(word.text) + 1) * per_character
-        yield WordTime(word, start, start + length)
-        start += length

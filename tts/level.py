@@ -10,6 +10,14 @@ ROOM_TONE = 0.005  # -46 dBFS: below a quiet "f" or "th"
 VOICING = 0.016  # -36 dBFS: above the hiss that voices learn, and far below a vowel
 VOICED = frozenset("aeiouyæøœɐɑɒɔəɚɛɜɪʊʌᵻmnlɹrwjðbdɡ")
 STEP_S = 0.002
+COUNTING = ("1", "2", "3", "4,", "15", "27", "38.")  # espeak-ng reads digits in the voice's language
+LOUDNESS = 0.09  # RMS of that counting; sentences then peak about where Piper normalises them to
+
+
+def gain_for(counting: Samples) -> float:
+    if not counting.std() > 1e-6:  # also true of NaN
+        raise ValueError("it gives silence, or samples that are not numbers")
+    return LOUDNESS / max(float(counting.std()), 0.01)
 
 
 def amplified(samples: Samples, gain: float) -> Samples:

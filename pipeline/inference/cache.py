@@ -60,6 +60,10 @@ def entry(kind: str, name: str, *, recipe: int, sources: Iterable[Path] = ()) ->
     return cache_folder() / kind / f"{label}-{digest}"
 
 
+def is_entry(folder: Path) -> bool:
+    return folder.parent.parent == cache_folder() and bool(re.search(r"-[0-9a-f]{10}$", folder.name))
+
+
 def built(folder: Path, build: Callable[[Path], None]) -> Path:
     """Return `folder`, first calling `build` to fill it if it is not there.
 

@@ -1,5 +1,6 @@
 """Copies of a float32 graph in a lower precision. Their inputs and outputs stay float32."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,7 @@ def lower(source: Path, target: Path, precision: str) -> None:
 
 
 def _fp16(model: onnx.ModelProto) -> onnx.ModelProto:
-    import warnings
-
     from onnxruntime.transformers.float16 import convert_float_to_float16
-
-    from firstword.pipeline.inference.sessions import onnxruntime  # noqa: F401
 
     with warnings.catch_warnings(action="ignore"):  # of each weight that is too small to keep
         halved: onnx.ModelProto = convert_float_to_float16(model, keep_io_types=True)

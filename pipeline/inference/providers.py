@@ -25,6 +25,7 @@ FIXES = {
 
 in_use: set[str] = set()
 """The devices that this process's models have loaded on."""
+_noted: set[tuple[str, str]] = set()
 
 
 def resolve(device: str, runtime: ModuleType) -> str:
@@ -52,10 +53,11 @@ def missing(device: str, error: Exception | None = None) -> FirstwordError:
 
 def note(device: str, *, meant: str) -> None:
     """Say once where models run, unless it is the CPU that was meant."""
-    if device not in in_use and device != meant:
+    if (device, meant) not in _noted and device != meant:
         logger.warning("Models run on the CPU, since CUDA does not load; install firstword's `cuda` extra to use it")
-    elif device not in in_use and device != "cpu":
+    elif (device, meant) not in _noted and device != "cpu":
         logger.warning("Models run on %s", NAMES[device])
+    _noted.add((device, meant))
     in_use.add(device)
 
 

@@ -1,5 +1,6 @@
 """ONNX Runtime, set up for short steps on a few cores."""
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,15 +9,17 @@ from typing import Any, TypeAlias
 # Official builds send telemetry unless this is set before the import. Import the runtime only from here.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import numpy as np
 import onnxruntime
 
-from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import cache, providers
 from firstword.pipeline.inference.placement import placement
 
 __all__ = [
     "Session",
     "device_of",
+    "device_to_use",
     "in_precision",
     "onnxruntime",
     "open_session",
@@ -35,28 +38,40 @@ def thread_count() -> int:
     return min(cores, MOST_THREADS)
 
 
-def open_session(path: Path) -> Session:
-    """On the device that `placement` names. Only `auto` may end up on the CPU when it meant another."""
+def device_to_use() -> str:
+    """The device that `placement` names, once a graph has run on it. Only `auto` may end up on the CPU instead."""
     asked = placement().device
-    device = providers.resolve(asked, onnxruntime)
+    meant = providers.resolve(asked, onnxruntime)
+    if meant == "cpu" or not (fault := _fault_on(meant)):
+        return meant
+    if asked != "auto":
+        raise providers.missing(meant, fault)
+    return "cpu"
+
+
+def open_session(path: Path) -> Session:
+    asked, device = placement().device, device_to_use()
     try:
         session = _open(path, device)
-    except FirstwordError:
-        if device == "cpu" or asked != "auto":
-            raise
-        session = _open(path, "cpu")
-    if device_of(session) != device and asked != "auto":
-        raise providers.missing(device)
-    providers.note(device_of(session), meant=device)
+    except Exception as error:  # the runtime's exceptions share no narrower base
+        if device == "cpu":
+            raise _broken(path, error) from error
+        try:
+            session = _open(path, "cpu")
+        except Exception as cause:
+            raise _broken(path, cause) from cause
+        if asked != "auto":
+            raise providers.missing(device, error) from error
+    providers.note(device_of(session), meant=providers.resolve(asked, onnxruntime))
     return session
 
 
 def in_precision(path: Path) -> Path:
     """A voice's graph in the precision that `placement` names, converted on first use."""
-    device, precision = placement()
+    precision = placement().precision
     if precision == "fp32":
         return path
-    if precision == "int8" and providers.resolve(device, onnxruntime) != "cpu":
+    if precision == "int8" and device_to_use() != "cpu":
         raise FirstwordError("int8 runs only on the CPU; add --device cpu, or use fp16")
 
     def build(folder: Path) -> None:
@@ -72,18 +87,39 @@ def device_of(session: Session) -> str:
     return next(device for device, name in providers.NAMES.items() if name in session.get_providers())
 
 
-def run_in_place(session: Session, inputs: Mapping[str, Any]) -> Any:
-    """The first output, left in the device's memory as an OrtValue. The inputs are arrays or OrtValues."""
+def run_in_place(session: Session, inputs: Mapping[str, Any], reader: Session) -> Any:
+    """The first output as an OrtValue, left in the GPU's memory if the session that reads it runs there too."""
     binding = session.io_binding()
     for name, value in inputs.items():
-        bind = binding.bind_ortvalue_input if isinstance(value, onnxruntime.OrtValue) else binding.bind_cpu_input
-        bind(name, value)
-    binding.bind_output(session.get_outputs()[0].name, "cuda" if device_of(session) == "cuda" else "cpu")
+        binding.bind_cpu_input(name, value)
+    on_gpu = device_of(session) == device_of(reader) == "cuda"
+    binding.bind_output(session.get_outputs()[0].name, "cuda" if on_gpu else "cpu")
     session.run_with_iobinding(binding)
     return binding.get_outputs()[0]
 
 
-def _open(path: Path, device: str) -> Session:
+@functools.cache
+def _fault_on(device: str) -> Exception | None:
+    """A provider can load and yet not run: cuDNN is only looked for at the first convolution."""
+    from onnx import parser
+
+    graph = "trial (float[1, 1, 8] x, float[1, 1, 3] w) => (float[1, 1, 6] y) { y = Conv(x, w) }"
+    trial = parser.parse_model(f'<ir_version: 9, opset_import: ["": 17]> {graph}').SerializeToString()
+    try:
+        _open(trial, device).run(None, {"x": np.ones((1, 1, 8), np.float32), "w": np.ones((1, 1, 3), np.float32)})
+    except Exception as error:  # the runtime's exceptions share no narrower base
+        return error
+    return None
+
+
+def _broken(path: Path, error: Exception) -> FirstwordError:
+    """A graph in our cache is mended by deleting its folder. Nobody must be told that of their own."""
+    if cache.is_entry(path.parent):
+        return cache.damaged(path.parent, error)
+    return FirstwordError(f"cannot load {path} ({describe(error)[-200:]}); download or export it again")
+
+
+def _open(graph: Path | bytes, device: str) -> Session:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # failures arrive as exceptions
     options.intra_op_num_threads = thread_count()
@@ -91,11 +127,11 @@ def _open(path: Path, device: str) -> Session:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Shapes change with every call, and a plan kept for each would grow without end.
     options.enable_mem_pattern = False
-    try:
-        # Left to itself, the runtime would answer a failure by printing it and moving to the CPU.
-        return onnxruntime.InferenceSession(path, options, providers=providers.listed(device), enable_fallback=False)
-    except Exception as error:  # the runtime's exceptions share no narrower base
-        raise (cache.damaged(path.parent, error) if device == "cpu" else providers.missing(device, error)) from error
+    # Left to itself, the runtime would answer a failure by printing it and moving to the CPU.
+    session = onnxruntime.InferenceSession(graph, options, providers=providers.listed(device), enable_fallback=False)
+    if device_of(session) != device:
+        raise RuntimeError("its libraries do not load")
+    return session
 
 
 def simplify(path: Path) -> None:

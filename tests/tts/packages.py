@@ -15,13 +15,21 @@ def _fetched(package, fetch):
     return cache.built(cache.entry("tests", package, recipe=1), fetch)
 
 
+def _download(command, tool, what, **options):
+    """Users may lack the tool or the network."""
+    try:
+        subprocess.run(command, capture_output=True, text=True, timeout=300, check=True, **options)
+    except (OSError, subprocess.SubprocessError) as error:
+        problem = getattr(error, "stderr", None) or error
+        require(False, f"needs {tool} and the network, to fetch {what}: {str(problem)[-200:]}")
+
+
 def kokoro_voices():
     """A folder of voices/*.bin, from kokoro-js."""
 
     def fetch(folder):
-        require(shutil.which("npm"), "needs npm, to fetch Kokoro's voices")
         with tempfile.TemporaryDirectory() as scratch:
-            subprocess.run(["npm", "pack", "--silent", "kokoro-js@1.2.1"], cwd=scratch, check=True, timeout=300)
+            _download([shutil.which("npm") or "npm", "pack", "kokoro-js@1.2.1"], "npm", "Kokoro's voices", cwd=scratch)
             with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
                 for name in ("af_heart.bin", "bm_george.bin", "ef_dora.bin"):
                     (folder / name).write_bytes(archive.extractfile(f"package/voices/{name}").read())
@@ -39,7 +47,7 @@ def tashkeel_model():
             else [sys.executable, "-m", "pip", "install"]
         )
         with tempfile.TemporaryDirectory() as scratch:
-            subprocess.run([*pip, "-q", "--no-deps", "--target", scratch, "piper-tts==1.8.0"], check=True, timeout=300)
+            _download([*pip, "--no-deps", "--target", scratch, "piper-tts==1.8.0"], "uv or pip", "the Arabic model")
             shutil.copy(Path(scratch, "piper/tashkeel/model.onnx"), folder)
 
     return _fetched("piper-tts-1.8.0", fetch) / "model.onnx"

@@ -14,15 +14,12 @@ from firstword.pipeline.inference.placement import placed
 from firstword.tts import choose_voice, conformance
 from firstword.tts.conformance import phrase, speak
 from firstword.tts.piper import PiperVoice, files
-from firstword.tts.piper.symbols import Symbols
-from tests.tts.test_piper import PUBLISHED, SENTENCE
+from firstword.tts.piper.model import STEADY_FRAMES
+from firstword.tts.piper.symbols import Manner, Symbols
+from firstword.tts.windows import WindowSizes
+from tests.tts.test_piper import PUBLISHED, SENTENCE, unhurried
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(scope="module")
-def anyio_backend():
-    return "asyncio"
 
 
 @pytest.fixture(scope="module")
@@ -97,32 +94,34 @@ async def test_a_graph_that_cannot_be_cut_is_spoken_by_phrase_with_a_notice(edit
 
 
 async def test_speed_changes_the_length_and_leaves_the_voice_itself_alone(voice):
-    slow, usual = [(await speak(each, [phrase(SENTENCE)])).duration for each in (voice.at_speed(0.5), voice)]
+    slow, usual = [(await unhurried(each, phrase(SENTENCE))).duration for each in (voice.at_speed(0.5), voice)]
     assert 1.6 < slow / usual < 2.1
 
 
 async def test_a_long_phrase_that_is_waited_for_starts_from_its_first_words(voice, monkeypatch):
     encode, counts = voice._model.encode, []
     monkeypatch.setattr(voice._model, "encode", lambda words, how: counts.append(len(words)) or encode(words, how))
-    hurried = await speak(voice, [replace(phrase(SENTENCE), hurry=True)])
+    hurried = await unhurried(voice, replace(phrase(SENTENCE), hurry=True))
     assert counts == [4, 16]
     assert [time.word.text for time in hurried.words] == SENTENCE.split()
-    assert hurried.duration == pytest.approx((await speak(voice, [phrase(SENTENCE)])).duration, abs=0.1)
+    assert hurried.duration == pytest.approx((await unhurried(voice, phrase(SENTENCE))).duration, abs=0.1)
 
 
 async def test_on_an_accelerator_every_window_has_one_shape_and_the_sound_is_the_same(voice, monkeypatch):
-    usual, model, shapes = await speak(voice, [phrase(SENTENCE)]), voice._model, set()
+    usual, model, shapes = await unhurried(voice, phrase(SENTENCE)), voice._model, set()
     vocode = model.vocode
     monkeypatch.setattr(model, "steady", True)
     monkeypatch.setattr(model, "vocode", lambda features: shapes.add((*features.tensor.shape(),)) or vocode(features))
     steady = await speak(voice, [phrase(SENTENCE)])
+    model.vocode(model.flow(model.encode(["a"], Manner()).latents, 0, STEADY_FRAMES + 1))  # with a frame kept back
     assert len(shapes) == 1
     assert steady.duration == pytest.approx(usual.duration, abs=0.01)
     assert snr(steady.audio[-80_000:-3000], usual.audio[-80_000:-3000]) > 60
 
 
 @pytest.mark.parametrize(("precision", "least_db"), [("fp16", 35), ("int8", 10)])
-async def test_a_lower_precision_keeps_the_timing_and_most_of_the_waveform(voice, precision, least_db):
+async def test_a_lower_precision_keeps_the_timing_and_most_of_the_waveform(voice, monkeypatch, precision, least_db):
+    monkeypatch.setattr(WindowSizes, "next", lambda *_: 32)  # int8 is scaled window by window, and sizes follow load
     with placed("cpu", precision):
         async with PiperVoice(noise=False) as lower:
             audio = (await speak(lower, [phrase("The sky looks blue.")])).audio

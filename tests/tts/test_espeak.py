@@ -41,7 +41,7 @@ async def test_it_starts_at_once(voice):
 async def test_speed(voice):
     usual, quick = [await speak(each, [phrase("We leave at noon today.")]) for each in (voice, voice.at_speed(2))]
     assert 1.6 < usual.duration / quick.duration < 2.8
-    for speed in (0.1, 9):
+    for speed in voice.speeds:
         await conformance.places_every_word_once_in_order_inside_its_audio(voice.at_speed(speed))
 
 

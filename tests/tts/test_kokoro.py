@@ -23,11 +23,6 @@ pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture(scope="module")
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture(scope="module")
 async def voice():
     async with choose_voice(f"kokoro:{kokoro_voices() / 'af_heart.bin'}") as entered:
         yield entered
@@ -118,6 +113,11 @@ def test_phonemes_are_respelled(language, text, expected):
 def test_pieces(text, time_left, cost, piece):
     words = text.split()
     assert " ".join(words[: first_piece(words, 1, time_left, cost)]) == (piece or text)
+
+
+def test_a_piece_must_also_outlast_the_wait_for_other_listeners():
+    words = ["If", "so,", "we", "can", "all", "walk", "home."]
+    assert [first_piece(words, 1, 0.15, 0.25, crowding_s) for crowding_s in (0, 0.2)] == [2, 7]
 
 
 def test_a_name_is_fetched_from_the_hub(monkeypatch):

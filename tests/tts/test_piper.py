@@ -24,14 +24,26 @@ SENTENCE = "The sky looks blue because air scatters short waves of light, far mo
 
 
 @pytest.fixture(scope="module")
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture(scope="module")
 async def voice():
     async with PiperVoice(noise=False) as entered:
         yield entered
+
+
+class Relaxed(conformance.Collector):
+    """A listener with time to spare gets large windows, which cost far less."""
+
+    @property
+    def deadline(self):
+        return super().deadline + 1000 * self.duration
+
+
+async def unhurried(voice, *phrases):
+    return await speak(voice, phrases, Relaxed(voice.sample_rate))
+
+
+@pytest.fixture(scope="module")
+async def whole(voice):
+    return await unhurried(voice, phrase(SENTENCE))
 
 
 @pytest.fixture(scope="module")
@@ -62,13 +74,8 @@ async def test_windows_match_the_whole_sentence(voice, published, monkeypatch):
     assert 10 * np.log10(np.sum(whole**2) / np.sum((speech.audio - whole) ** 2)) >= 60
 
 
-async def test_windows_grow_when_the_listener_has_time(voice):
-    class Relaxed(conformance.Collector):
-        @property
-        def deadline(self):
-            return super().deadline + 1000 * self.duration
-
-    first, second, *_ = map(len, (await speak(voice, [phrase(SENTENCE)], Relaxed(voice.sample_rate))).chunks)
+async def test_windows_grow_when_the_listener_has_time(whole):
+    first, second, *_ = map(len, whole.chunks)
     assert first < second <= LARGEST * 256
 
 
@@ -94,13 +101,13 @@ async def test_word_times_put_a_pause_between_the_words_around_it(voice):
 
 
 @pytest.mark.parametrize("cuts", [(1,), (2,), (1, 3), (1, 2, 3, 4, 9)])
-async def test_a_sentence_begun_early_is_one_sentence_with_no_click(voice, cuts):
+async def test_a_sentence_begun_early_is_one_sentence_with_no_click(voice, whole, cuts):
     words = SENTENCE.split()
     phrases = [
         phrase(" ".join(words[start:end]), final=end is None, ahead=words[end] if end else "")
         for start, end in itertools.pairwise([0, *cuts, None])
     ]
-    joined, whole = await speak(voice, phrases), await speak(voice, [phrase(SENTENCE)])
+    joined = await unhurried(voice, *phrases)
     assert joined.duration == pytest.approx(whole.duration, abs=0.08 * len(cuts))
     bends = np.abs(np.diff(joined.audio, 2))
     for seam in itertools.accumulate(map(len, joined.chunks[:-2])):
@@ -123,8 +130,8 @@ async def test_text_that_is_spelled_out_at_great_length_loses_no_word(voice, mon
     assert len(speech.words) == 6
 
 
-async def test_the_gain_is_steady_and_never_clips(voice):
-    audio = (await speak(voice, [phrase(SENTENCE)])).audio
+async def test_the_gain_is_steady_and_never_clips(whole):
+    audio = whole.audio
     assert 0.07 < audio.std() < 0.2
     assert (np.abs(audio) > KNEE).mean() < 0.0005
     ramp = np.linspace(-3, 3, 601, dtype=np.float32)

@@ -69,11 +69,6 @@ def small(folder, description=SMALL, activation="LeakyRelu(mixed)"):
 
 
 @pytest.fixture(scope="module")
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture(scope="module")
 async def real(tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
     model = onnx.load(cache.download("rhasspy/piper-voices", PIPER))

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from firstword.pipeline.contracts import Voice
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.network import checked_url, key_from
-from firstword.tts.cloud.vendors import COMPATIBLE, VENDORS, Service, Vendor
+from firstword.tts.cloud.vendors import COMPATIBLE, REGION_VARIABLE, VENDORS, Service, Vendor
 from firstword.tts.cloud.voice import AdjustableVoice, CloudVoice
 
 OPTIONS = ("voice", "model", "language")
@@ -45,9 +45,9 @@ def choose_cloud_voice(spec: str, *, speed: float = 1.0) -> Voice:
 def _address(vendor: Vendor) -> str:
     if url := os.environ.get(vendor.url_variable, "").strip():
         return checked_url(re.sub(r"^ws", "http", url), vendor.url_variable)
-    region = os.environ.get("AZURE_SPEECH_REGION", "").strip()
+    region = os.environ.get(REGION_VARIABLE, "").strip()
     if "{region}" in vendor.url and not re.fullmatch(r"[A-Za-z0-9]+", region):
-        raise FirstwordError("Azure needs the region of its key; set AZURE_SPEECH_REGION to one such as westeurope")
+        raise FirstwordError(f"Azure needs the region of its key; set {REGION_VARIABLE} to one such as westeurope")
     return vendor.url.format(region=region)
 
 

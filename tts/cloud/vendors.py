@@ -1,11 +1,13 @@
 """What is known of each vendor before any connection is made."""
 
 from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.network import tidy, without_secrets
+from firstword.pipeline.network import SHORTEST_REAL_KEY, tidy, without_secrets
 
 SAMPLE_RATE = 24_000  # every vendor has it, and some have no other
+REGION_VARIABLE = "AZURE_SPEECH_REGION"
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,10 @@ class Service:
     language_named: bool
 
     def failure(self, what: str, fix: str) -> FirstwordError:
-        """`what` may quote the server."""
+        """`what` may quote the server, which may quote any secret in the request."""
+        url = urlsplit(self.url)
+        for secret in (unquote(url.password or ""), *(value for _, value in parse_qsl(url.query))):
+            what = what.replace(secret, "[key]") if len(secret) >= SHORTEST_REAL_KEY else what
         return FirstwordError(f"{self.vendor.name} at {without_secrets(self.url)} {tidy(what, self.key)}; {fix}")
 
     def unreachable(self, what: str) -> FirstwordError:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Self
 import anyio
 
 from firstword.pipeline.contracts import Accepts, Phrase, Speech
-from firstword.pipeline.errors import FirstwordError, ungrouped
+from firstword.pipeline.errors import ungrouped
 from firstword.pipeline.inference import workers
 from firstword.tts.cloud.vendors import SAMPLE_RATE, Service
+from firstword.tts.pace import checked_speed
 
 if TYPE_CHECKING:
     from firstword.tts.cloud.pool import Pool
@@ -24,7 +25,7 @@ class CloudVoice:
         self.language = service.language
         self.accepts: Accepts = "sentences" if service.vendor.whole_sentences else "phrases"
         self._service = service
-        self._speed = self._checked(speed)
+        self._speed = checked_speed(speed, service.vendor.speeds, service.vendor.name)
         self._pool: Pool | None = None
 
     async def __aenter__(self) -> Self:
@@ -68,19 +69,9 @@ class CloudVoice:
         module, name = self._service.vendor.dialect.split(".")
         return Pool(self._service, getattr(import_module(f"{__package__}.{module}"), name), self._speed)
 
-    def _checked(self, speed: float) -> float:
-        vendor = self._service.vendor
-        if vendor.speeds is None:
-            if speed != 1:
-                raise FirstwordError(f"{vendor.name} has only one speed; leave the speed at 1, or choose another voice")
-        elif not vendor.speeds[0] <= speed <= vendor.speeds[1]:
-            slowest, fastest = vendor.speeds
-            raise FirstwordError(f"{vendor.name} has no speed {speed:g}; choose one from {slowest:g} to {fastest:g}")
-        return speed
-
 
 class AdjustableVoice(CloudVoice):
     def at_speed(self, speed: float, /) -> Self:
         other = copy.copy(self)
-        other._speed = self._checked(speed)
+        other._speed = checked_speed(speed, self._service.vendor.speeds, self._service.vendor.name)
         return other

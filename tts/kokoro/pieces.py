@@ -19,8 +19,11 @@ def length_s(words: Sequence[str], speed: float) -> float:
     return sum(len(word) + 1 for word in words) / CHARACTERS_A_SECOND / speed
 
 
-def first_piece(words: Sequence[str], speed: float, time_left: float, cost: float) -> int:
-    """How many words to render now. `cost` is the seconds that one second of audio takes to render."""
+def first_piece(words: Sequence[str], speed: float, time_left: float, cost: float, crowding_s: float = 0.0) -> int:
+    """How many words to render now. `cost` is the seconds that one second of audio takes to render.
+
+    `crowding_s` is how long the next piece may have to wait for the cores.
+    """
     inner = range(1, len(words))
     commas = [end for end in inner if words[end - 1][-1] in ",;:"]
     joints = [end for end in inner if _is_joint(words, end, commas)]
@@ -35,7 +38,7 @@ def first_piece(words: Sequence[str], speed: float, time_left: float, cost: floa
         for end, following in zip(ends, [*ends[1:], None], strict=True)
         if following is None
         or max(0, time_left - rendering_s(0, end)) + length_s(words[:end], speed) + PAUSE_S
-        >= rendering_s(end, following)
+        >= rendering_s(end, following) + crowding_s
     ]
     in_time = [
         end for end in lasting if rendering_s(0, end) <= time_left and length_s(words[:end], speed) <= LONGEST_PIECE_S

@@ -3,7 +3,6 @@
 Its decoder normalises over all of its input, so a window does not sound as the whole does.
 """
 
-import copy
 import time
 from collections.abc import AsyncIterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import anyio
 import numpy as np
 from anyio import to_thread
 
-from firstword.pipeline.contracts import Accepts, Phrase, Speech, Word, WordTime
+from firstword.pipeline.contracts import Phrase, Speech, Word
 from firstword.pipeline.errors import ungrouped
 from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.sessions import onnxruntime
@@ -22,6 +21,8 @@ from firstword.tts.kokoro import files, pieces
 from firstword.tts.kokoro.model import MOST_PHONEMES, SAMPLE_RATE, Model, Rendering
 from firstword.tts.kokoro.sounds import respelled
 from firstword.tts.level import ROOM_TONE, amplified, trimmed
+from firstword.tts.local import LocalVoice
+from firstword.tts.pace import timed
 from firstword.tts.phonemes import MARKS, phonemize
 
 GAIN = 1.6  # about as loud as the Piper voices
@@ -38,15 +39,14 @@ class _Cost:
     seconds: float = 0.3
 
 
-class KokoroVoice:
+class KokoroVoice(LocalVoice):
     """A Kokoro voice, by its name on the hub or the path of its .bin file."""
 
-    accepts: Accepts = "phrases"
-    longest_phrase = 300
+    speeds = (0.5, 2.0)
     sample_rate = SAMPLE_RATE
 
     def __init__(self, name: str = "af_heart", *, speed: float = 1.0) -> None:
-        self.name, self._speed = name, speed
+        super().__init__(name, speed)
         self.language = files.language_of(name)
         self._cost = _Cost()
 
@@ -54,17 +54,17 @@ class KokoroVoice:
     def is_cached(self) -> bool:
         return files.is_cached(self.name)
 
+    @property
+    def rendering_s(self) -> float:
+        """How long a piece may take when nothing is wrong. A chain allows this on top of its deadline."""
+        return (pieces.LONGEST_PIECE_S + pieces.SILENCE_S) * self._cost.seconds
+
     async def __aenter__(self) -> Self:
         self._model = await workers.load(lambda: Model(self.name))
         return self
 
     async def __aexit__(self, *_: object) -> None:
         del self._model
-
-    def at_speed(self, speed: float, /) -> Self:
-        other = copy.copy(self)
-        other._speed = speed
-        return other
 
     async def warm(self) -> None:
         """First runs are slow. The second shows the voice's speed, which sizes the first piece."""
@@ -74,7 +74,7 @@ class KokoroVoice:
                 rendering = await self._render(["ˈA."])
                 self._cost.seconds = (time.perf_counter() - began) * SAMPLE_RATE / len(rendering.audio)
 
-    async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
+    async def _speak(self, phrases: AsyncIterable[Phrase], speech: Speech) -> None:
         words: list[Word] = []
         async for phrase in phrases:
             words += phrase.words
@@ -90,7 +90,9 @@ class KokoroVoice:
             texts = [word.text for word in words]
             async with workers.cores().claim(speech.deadline):
                 time_left = max(0.8 * (speech.deadline - anyio.current_time()), SHORT_WAIT_S)
-                count = pieces.first_piece(texts, self._speed, time_left, self._cost.seconds)
+                count = pieces.first_piece(
+                    texts, self._speed, time_left, self._cost.seconds, workers.cores().crowding_s
+                )
                 with stage("phonemize"):
                     sounds = await to_thread.run_sync(self._sounds, texts, count)
                 began = time.perf_counter()
@@ -138,7 +140,6 @@ class KokoroVoice:
         audio = audio[: quiet_from + round(pause_s / self._speed * SAMPLE_RATE)]
         audio[-FADE:] *= np.linspace(1, 0, FADE, dtype=np.float32)
         kept = trimmed(audio, rendering.lead, sounds[0].lstrip("ˈˌ")[:1].lower(), SAMPLE_RATE)
-        spans = np.clip(np.array(rendering.spans) - (len(audio) - len(kept)), 0, len(kept)) / SAMPLE_RATE
-        times = (spans + speech.duration).tolist()
-        speech.place([WordTime(word, start, end) for word, (start, end) in zip(words, times, strict=True)])
+        spans = np.minimum(rendering.spans, len(audio)) / SAMPLE_RATE
+        speech.place(timed(words, spans, speech.duration, (len(audio) - len(kept)) / SAMPLE_RATE))
         await speech.play(kept)

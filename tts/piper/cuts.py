@@ -22,7 +22,9 @@ def cut(source: Path, folder: Path) -> dict[str, Any]:
     A graph in which the cuts cannot be found is written as whole.onnx.
     """
     try:
-        model = onnx.load(source)
+        if source.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:  # it would be read whole before it was refused
+            raise ValueError("it is larger than the format allows")
+        model = onnx.load(source, format="protobuf")
     except Exception as error:  # protobuf's errors are not ours to import
         raise FirstwordError(f"{source} is not an ONNX model ({describe(error)}); download it again") from error
     inputs = [value.name for value in model.graph.input]
@@ -31,7 +33,7 @@ def cut(source: Path, folder: Path) -> dict[str, Any]:
     try:
         parts = _parts(model, speaker=inputs[len(INPUTS) :])
     except (StopIteration, LookupError, ValueError):
-        onnx.save(onnx.load(source), folder / "whole.onnx")
+        onnx.save(onnx.load(source, format="protobuf"), folder / "whole.onnx")
         return {"whole": True}
     vocoder = parts["vocoder"].graph
     needs = {

@@ -8,6 +8,7 @@ from typing import Any
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import cache
 from firstword.pipeline.inference.placement import placed
+from firstword.tts.local import text_of
 
 HUB_REPO = "rhasspy/piper-voices"
 NAME = re.compile(r"(?P<locale>(?P<language>[a-z]{2,3})_[A-Z]{2})-(?P<speaker>\w+)-(?P<quality>x_low|low|medium|high)")
@@ -71,14 +72,14 @@ def _on_disk(name: str) -> tuple[Path, Path]:
 
 def _settings(path: Path) -> dict[str, Any]:
     try:
-        config = json.loads(path.read_bytes())
+        config = json.loads(text_of(path))
         if (kind := config.get("phoneme_type", "espeak").removeprefix("PhonemeType.").lower()) not in PHONEME_TYPES:
             raise FirstwordError(
                 f"{path.name} needs {kind} phonemes, which espeak-ng cannot give; choose another voice"
             )
-        inference = config.get("inference", {})
+        inference = {"noise_scale": 0.667, "length_scale": 1, "noise_w": 0.8} | (config.get("inference") or {})
         return {
-            "sample_rate": int(config["audio"]["sample_rate"]),
+            "sample_rate": int(_number(config["audio"], "sample_rate", 8_000, 96_000)),
             "language": str(config["espeak"]["voice"]),
             "ids": {sound: int(ids[0]) for sound, ids in config["phoneme_id_map"].items()},
             "letters": kind == "text",
@@ -86,9 +87,17 @@ def _settings(path: Path) -> dict[str, Any]:
             "speakers": int(config.get("num_speakers", 1)),
             "speaker_names": {name: int(number) for name, number in (config.get("speaker_id_map") or {}).items()},
             "default_speaker": int(config.get("default_speaker_id", 0)),
-            "noise": float(inference.get("noise_scale", 0.667)),
-            "length": float(inference.get("length_scale", 1)),
-            "length_noise": float(inference.get("noise_w", 0.8)),
+            "noise": _number(inference, "noise_scale", 0, 3),
+            "length": _number(inference, "length_scale", 0.2, 5),
+            "length_noise": _number(inference, "noise_w", 0, 3),
         }
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise FirstwordError(f"{path} is not a Piper voice's config ({describe(error)}); download it again") from error
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise FirstwordError(
+            f"{path} is not a Piper voice's config ({describe(error)[:120]}); correct it, or download it again"
+        ) from error
+
+
+def _number(table: dict[str, Any], key: str, least: float, most: float) -> float:
+    if not least <= (number := float(table[key])) <= most:
+        raise ValueError(f"{key} is {number:g}, and should be from {least} to {most}")
+    return number

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.inference.sessions import Session, device_of, in_precision, open_session, run_in_place
-from firstword.tts.piper.symbols import LOUDNESS, Manner, Symbols
+from firstword.tts.level import gain_for
+from firstword.tts.piper.symbols import Manner, Symbols
 
 FAITHFUL_DB = 70  # how close windows must come to the whole sentence
 # An accelerator plans anew for each shape, so there the inputs are padded to a few shapes, which are warmed.
@@ -74,7 +75,7 @@ class Model:
         mask = np.ones((1, 1, window.shape[-1]), np.float32)
         if self.steady:
             window, mask = (np.pad(each, [(0, 0), (0, 0), (before, after)]) for each in (window, mask))
-        tensor = run_in_place(self._flow, _taken(self._flow, [window, mask], self.symbols.speaker))
+        tensor = run_in_place(self._flow, _taken(self._flow, [window, mask], self.symbols.speaker), self._vocoder)
         return Features(tensor, low if self.steady else low + before, start, end)
 
     def vocode(self, features: Features) -> Samples:
@@ -89,7 +90,8 @@ class Model:
         audio: Samples = self._vocoder.run(None, _taken(self._vocoder, [tensor], inputs))[0].ravel()
         return audio[start * self.hop - offset * self.hop // rate :][: (end - start) * self.hop]
 
-    def warm_shapes(self, most_ids: int) -> None:
+    def warm_shapes(self, most_phonemes: int) -> None:
+        most_ids = 2 * most_phonemes + 3  # each has a blank after it
         for count in range(STEADY_IDS, most_ids + STEADY_IDS, STEADY_IDS):
             inputs = self.symbols.inputs([self.symbols.ids["_"]] * count, Manner())
             self._encoder.run(None, _taken(self._encoder, [], inputs))
@@ -106,10 +108,11 @@ class Model:
             wrong = np.concatenate([self.vocode(self.flow(latents, *window)) for window in windows]) - right
             if np.sum(wrong**2) * 10 ** (FAITHFUL_DB / 10) <= np.sum(right**2):
                 break
-        return {"gain": LOUDNESS / max(float(audio.std()), 0.01), "context": self._context}
+        return {"gain": gain_for(audio), "context": self._context}
 
     def _padded(self, start: int, end: int) -> int:
-        return end + (start - end) % STEADY_FRAMES if self.steady else end
+        """A window may take in one frame more: that which an open sentence keeps back."""
+        return end + (start - end) % (STEADY_FRAMES + 1) if self.steady else end
 
 
 def _taken(session: Session, leading: list[Any], named: dict[str, Any]) -> dict[str, Any]:

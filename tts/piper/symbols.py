@@ -8,11 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from firstword.pipeline.errors import FirstwordError
+from firstword.tts.level import COUNTING
 from firstword.tts.phonemes import MARKS, phonemize
-
-# espeak-ng reads digits in the voice's language.
-COUNTING = ["1", "2", "3", "4,", "15", "27", "38."]
-LOUDNESS = 0.09  # RMS of that counting; sentences then peak about where Piper normalises them to
 
 
 class Manner(NamedTuple):

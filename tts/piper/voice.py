@@ -1,6 +1,5 @@
 """A Piper voice: loads its model, and speaks in windows if its graph could be cut."""
 
-import copy
 import json
 import logging
 from collections.abc import AsyncIterable, AsyncIterator
@@ -15,6 +14,7 @@ from firstword.pipeline.inference.cache import damaged
 from firstword.tts.diacritics import restorer_for
 from firstword.tts.function import FunctionVoice
 from firstword.tts.level import amplified, trimmed
+from firstword.tts.local import LocalVoice
 from firstword.tts.piper import files
 from firstword.tts.piper.model import Model
 from firstword.tts.piper.streaming import MOST_PHONEMES, Streaming
@@ -26,19 +26,19 @@ logger = logging.getLogger("firstword")
 LONGEST_LEAD_S = 0.1
 
 
-class PiperVoice:
+class PiperVoice(LocalVoice):
     """By its name on the hub or the path of its .onnx file, then `#` and a speaker's name or number if it has several.
 
     With `noise` off, the same phrases always give the same audio.
     """
 
     accepts: Accepts = "open_sentences"
-    longest_phrase = 300
 
     def __init__(self, name: str = "en_US-ljspeech-medium", *, speed: float = 1.0, noise: bool = True) -> None:
         has_speaker = "#" in name and not name.endswith(".onnx")
-        self.name, self._speaker = name.rsplit("#", 1) if has_speaker else (name, "")
-        self._manner = Manner(speed, noise)
+        name, self._speaker = name.rsplit("#", 1) if has_speaker else (name, "")
+        super().__init__(name, speed)
+        self._noise = noise
 
     @property
     def sample_rate(self) -> int:
@@ -52,11 +52,6 @@ class PiperVoice:
     def is_cached(self) -> bool:
         return files.cache_entry(self.name).is_dir()
 
-    def at_speed(self, speed: float, /) -> Self:
-        twin = copy.copy(self)
-        twin._manner = self._manner._replace(speed=speed)
-        return twin
-
     async def __aenter__(self) -> Self:
         self._model = model = await workers.load(self._load)
         self._restorer = await restorer_for(self.language)
@@ -64,7 +59,7 @@ class PiperVoice:
         if self._restorer or not self._streaming:
             self.accepts = "phrases"
         if not self._streaming:
-            logger.warning("%s cannot be cut for streaming, so it is spoken by phrase and starts later", self.name)
+            logger.warning("%s cannot be cut for streaming, so it is spoken by phrase, later and in fp32", self.name)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -83,20 +78,20 @@ class PiperVoice:
             self._streaming.rehearse if self._streaming else self._model.measure, anyio.current_time()
         )
 
-    async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
-        with workers.cores().listener():
-            if self._streaming:
-                await self._streaming.speak(phrases, speech, self._manner)
-            else:
-                await FunctionVoice(partial(self._say_whole, speech), self.sample_rate).speak(phrases, speech)
+    async def _speak(self, phrases: AsyncIterable[Phrase], speech: Speech) -> None:
+        manner = Manner(self._speed, self._noise)
+        if self._streaming:
+            await self._streaming.speak(phrases, speech, manner)
+        else:
+            await FunctionVoice(partial(self._say_whole, speech, manner), self.sample_rate).speak(phrases, speech)
 
-    async def _say_whole(self, speech: Speech, text: str) -> AsyncIterator[Samples]:
+    async def _say_whole(self, speech: Speech, manner: Manner, text: str) -> AsyncIterator[Samples]:
         model = self._model
         assert isinstance(model, WholeModel)
-        words = await self._restorer.restore(text.split(), speech.deadline) if self._restorer else text.split()
+        words = await self._restored(text, speech)
         sounds = "".join(await workers.run_step(partial(model.symbols.sounds, words), speech.deadline))
         for start in range(0, len(sounds), MOST_PHONEMES):
-            say = partial(model.say, [sounds[start : start + MOST_PHONEMES]], self._manner)
+            say = partial(model.say, [sounds[start : start + MOST_PHONEMES]], manner)
             audio = amplified(await workers.run_step(say, speech.deadline), model.gain)
             lead = round(LONGEST_LEAD_S * self.sample_rate)
             yield audio if speech.duration else trimmed(audio, lead, sounds.lstrip("ˈˌ")[:1], self.sample_rate)

@@ -6,7 +6,8 @@ from typing import Any
 
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.inference.sessions import open_session
-from firstword.tts.piper.symbols import LOUDNESS, Manner, Symbols
+from firstword.tts.level import gain_for
+from firstword.tts.piper.symbols import Manner, Symbols
 
 
 class WholeModel:
@@ -23,4 +24,4 @@ class WholeModel:
         return audio
 
     def measure(self) -> dict[str, float]:
-        return {"gain": LOUDNESS / max(float(self.say(self.symbols.sample(), Manner(noise=False)).std()), 0.01)}
+        return {"gain": gain_for(self.say(self.symbols.sample(), Manner(noise=False)))}

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.errors import FirstwordError
+from firstword.tts.local import text_of
 
 # What each graph's inputs can be filled with, besides numbers. The first is its main input.
 FILLERS = {"acoustic": ("ids", "length", "speed", "1/speed"), "vocoder": ("frames", "length")}
@@ -49,8 +50,8 @@ class Description(_Table):
 def read(path: Path) -> Description:
     """The description, with its symbols as a table and its models as whole paths."""
     try:
-        description = Description.model_validate(tomllib.loads(_text_of(path)))
-    except tomllib.TOMLDecodeError as error:
+        description = Description.model_validate(tomllib.loads(text_of(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise FirstwordError(f"{path} is not TOML ({error}); correct it") from error
     except ValidationError as error:
         faults = ", ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg'].lower()}" for each in error.errors()[:3])
@@ -73,25 +74,15 @@ def read(path: Path) -> Description:
     return description
 
 
-def _text_of(path: Path) -> str:
-    try:
-        if not path.is_file():
-            raise FirstwordError(f"there is no file {path}; check the path")
-        encoded = path.read_bytes()
-        return encoded.decode("utf-16" if encoded[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise FirstwordError(f"cannot read {path} ({describe(error)[:100]}); give a text file in UTF-8") from error
-
-
 def _symbols(given: Any, description: Path) -> Symbols:
     """A table of ids, a list in the order of its ids, or the name of a file with either."""
     source = description
     if isinstance(given, str):
         source = description.parent / Path(given).expanduser()
-        text = _text_of(source)
+        text = text_of(source)
         try:
             given = json.loads(text) if source.suffix.lower() == ".json" else _listed(text)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise FirstwordError(f"{source} is not JSON ({error}); correct it") from error
     if isinstance(given, list) and all(isinstance(symbol, str) for symbol in given):
         given = {symbol: index for index, symbol in enumerate(given)}

@@ -13,14 +13,12 @@ from numpy.typing import NDArray
 
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError, describe
-from firstword.pipeline.inference.sessions import in_precision
+from firstword.pipeline.inference.sessions import in_precision, open_session
 from firstword.pipeline.inference.windows import reach
-from firstword.tts.graphs import open_own_session
+from firstword.tts.level import COUNTING, gain_for
 from firstword.tts.phonemes import MARKS, phonemize
 from firstword.tts.two_stage.description import FILLERS, Graph, read
 
-LOUDNESS = 0.09  # RMS, as for Piper
-COUNTING = ("1", "2", "3", "4,", "15", "27", "38.")  # espeak-ng reads digits in the voice's language
 WIDEST_CONTEXT = 64  # frames
 TYPES = {"float": "f4", "float16": "f2", "double": "f8", "int32": "i4", "int64": "i8", "bool": "?"}
 
@@ -40,7 +38,7 @@ class Stage:
     """One graph, and what goes into each of its inputs."""
 
     def __init__(self, part: str, graph: Graph, durations: str | None = None) -> None:
-        self._session = open_own_session(Path(graph.model))
+        self._session = open_session(Path(graph.model))
         self._inputs = {value.name: value for value in self._session.get_inputs()}
         main = FILLERS[part][0]
         self._given = graph.inputs or dict.fromkeys(list(self._inputs)[:1], main)
@@ -152,7 +150,7 @@ class Model:
         self.hop = round(len(whole) / frames.shape[1])
         if self.hop < 16:
             raise FirstwordError(f"{vocoder} gives {self.hop} samples for a frame; name a vocoder that gives audio")
-        self.gain = LOUDNESS / max(float(whole.std()), 0.01)
+        self.gain = gain_for(whole)
         # Padding that is done apart from the convolutions hides from `reach`, so its answer is tried out.
         wanted = whole[middle * self.hop : (middle + 8) * self.hop]
         self.context = max(1, reach(onnx.load(vocoder, load_external_data=False).graph))

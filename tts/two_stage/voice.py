@@ -1,6 +1,5 @@
 """An acoustic model that runs on a phrase, and a vocoder that runs on one window of it at a time."""
 
-import copy
 import time
 from collections.abc import AsyncIterable
 from pathlib import Path
@@ -10,27 +9,25 @@ import anyio
 import numpy as np
 from anyio import to_thread
 
-from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech, WordTime
+from firstword.pipeline.contracts import Phrase, Samples, Speech
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import workers
 from firstword.pipeline.trace import stage
 from firstword.tts.diacritics import restorer_for
 from firstword.tts.level import ROOM_TONE, amplified, trimmed
+from firstword.tts.local import LocalVoice
+from firstword.tts.pace import timed
 from firstword.tts.two_stage.model import Frames, Model
 from firstword.tts.windows import SMALLEST, WindowSizes
 
 
-class TwoStageVoice:
+class TwoStageVoice(LocalVoice):
     """The voice that the TOML file `name` describes."""
-
-    accepts: Accepts = "phrases"
-    longest_phrase = 300
-    is_cached = True  # its files are the user's own
 
     def __init__(self, name: str = "", *, speed: float = 1.0) -> None:
         if not name:
             raise FirstwordError("the voice onnx needs the file that describes it; give it as onnx:PATH.toml")
-        self.name, self._speed = name, speed
+        super().__init__(name, speed)
 
     @property
     def sample_rate(self) -> int:
@@ -51,8 +48,7 @@ class TwoStageVoice:
         del self._model, self._restorer
 
     def at_speed(self, speed: float, /) -> Self:
-        other = copy.copy(self)
-        other._speed = speed
+        other = super().at_speed(speed)
         other._check_speed()
         return other
 
@@ -69,14 +65,12 @@ class TwoStageVoice:
             frames = await to_thread.run_sync(lambda: model.encode(model.sample(), 1).frames)
             await to_thread.run_sync(self._vocode, frames, frames.shape[1] // 2, 2 * SMALLEST)
 
-    async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
+    async def _speak(self, phrases: AsyncIterable[Phrase], speech: Speech) -> None:
         async for phrase in phrases:
             await self._say(phrase, speech)
 
     async def _say(self, phrase: Phrase, speech: Speech) -> None:
-        model, texts = self._model, [word.text for word in phrase.words]
-        if self._restorer:
-            texts = await self._restorer.restore(texts, speech.deadline)
+        model, texts = self._model, await self._restored(phrase.text, speech)
         # One claim for every step up to the first sound, so that the LLM cannot slip in between them.
         async with workers.cores().claim(speech.deadline):
             with stage("phonemize"):
@@ -92,9 +86,8 @@ class TwoStageVoice:
                 kept = trimmed(audio, len(audio), "", self.sample_rate)
             else:
                 kept = audio
-        seconds = np.maximum(np.array(spans) * total * model.hop - (len(audio) - len(kept)), 0) / self.sample_rate
-        times = (seconds + speech.duration).tolist()
-        speech.place([WordTime(word, start, end) for word, (start, end) in zip(phrase.words, times, strict=True)])
+        seconds = np.array(spans) * total * model.hop / self.sample_rate
+        speech.place(timed(phrase.words, seconds, speech.duration, (len(audio) - len(kept)) / self.sample_rate))
         await speech.play(kept)
         while done < total:
             async with workers.cores().claim(speech.deadline):
@@ -105,7 +98,7 @@ class TwoStageVoice:
         """The next audio, and the frame at which it ends."""
         size = frames.shape[1] - start
         if self._model.context is not None:
-            size = min(size, self._sizes.next(speech.deadline - anyio.current_time()))
+            size = min(size, self._sizes.next(speech.deadline - anyio.current_time(), workers.cores().crowding_s))
         with stage("vocoder"):
             return await to_thread.run_sync(self._vocode, frames, start, size), start + size
 

@@ -5,9 +5,42 @@ import pytest
 from onnx import helper
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.inference import providers
+from firstword.pipeline.inference import providers, sessions
 from firstword.pipeline.inference.placement import placed
 from firstword.pipeline.inference.sessions import device_of, onnxruntime, open_session
+
+
+@pytest.fixture(autouse=True)
+def afresh(monkeypatch):
+    monkeypatch.setattr(providers, "in_use", set())
+    monkeypatch.setattr(providers, "_noted", set())
+    sessions._fault_on.cache_clear()
+    yield
+    sessions._fault_on.cache_clear()
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    """A stand-in for CUDA: sessions that claim to be there, and run on the CPU."""
+
+    class Session(onnxruntime.InferenceSession):
+        fault = None
+
+        def __init__(self, graph, options, providers, **_):
+            super().__init__(graph, options, providers=["CPUExecutionProvider"])
+            self.names = [name for name, _ in providers]
+
+        def get_providers(self):
+            return self.names
+
+        def run(self, *arguments):
+            if self.fault and len(self.names) > 1:
+                raise self.fault
+            return super().run(*arguments)
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
+    monkeypatch.setattr(providers, "resolve", lambda device, _: device.replace("auto", "cuda"))
+    return Session
 
 
 @pytest.fixture
@@ -34,13 +67,31 @@ def test_auto_says_so_when_there_is_a_gpu_that_it_cannot_use(graph, monkeypatch,
     if providers.NAMES["cuda"] not in onnxruntime.get_available_providers():
         pytest.skip("this platform's ONNX Runtime has no CUDA provider")
     monkeypatch.setattr(providers, "has_nvidia_gpu", lambda: True)
-    monkeypatch.setattr(providers, "in_use", set())
+    with placed("cpu"):  # as when a voice is converted on first use
+        open_session(graph)
     providers._load_nvidia_libraries.cache_clear()
     devices = {device_of(open_session(graph)) for _ in range(2)}
-    assert providers.in_use == devices
+    assert providers.in_use == {"cpu", *devices}
     assert len(caplog.messages) == 1
     assert ("CUDA does not load" in caplog.text) == (devices == {"cpu"})
     assert not capsys.readouterr().out  # which `--json` needs
+
+
+def test_a_gpu_that_loads_but_cannot_convolve_is_found_out_at_the_start(graph, pretend_gpu, caplog):
+    pretend_gpu.fault = RuntimeError("no cuDNN")
+    assert device_of(open_session(graph)) == "cpu"
+    assert "CUDA does not load" in caplog.text
+    with placed("cuda"), pytest.raises(FirstwordError, match=r"cuda is not available \(RuntimeError: no cuDNN"):
+        open_session(graph)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda", "auto"])
+def test_a_broken_file_is_not_blamed_on_the_device_and_nobody_is_told_to_delete_their_own(graph, pretend_gpu, device):
+    with placed(device):
+        assert device_of(open_session(graph)) == device.replace("auto", "cuda")
+        graph.write_bytes(graph.read_bytes()[:20])
+        with pytest.raises(FirstwordError, match="download or export it again"):
+            open_session(graph)
 
 
 def test_cuda_does_not_search_for_algorithms_on_each_new_shape():

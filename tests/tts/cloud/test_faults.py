@@ -10,6 +10,7 @@ import soundfile
 
 from firstword.agent import Agent
 from firstword.pipeline.audio.pcm import to_pcm
+from firstword.pipeline.network import tidy
 from firstword.tts import choose_voice
 from firstword.tts.cloud import VENDORS, choose, pool, rest
 from firstword.tts.conformance import Collector, phrase, speak
@@ -33,6 +34,16 @@ async def test_a_refused_key_names_its_variable(server, kind):
     server.key = "another"
     async with choose_voice(server.spec) as voice:
         assert f"refused the key; set {SERVERS[kind][1]}" in await failure(voice)
+
+
+@kinds("url")
+async def test_a_secret_in_the_address_is_not_quoted_back(server, monkeypatch):
+    monkeypatch.delenv("FIRSTWORD_VOICE_API_KEY")
+    monkeypatch.setattr(server, "admits", lambda _: True)
+    server.faults = [429]
+    async with choose_voice(f"{server.spec}?token={KEY}") as voice:
+        assert "[key]" in await failure(voice)
+    assert tidy("bad proxy http://me:p@ss@proxy:3128", "") == "bad proxy http://proxy:3128"
 
 
 @kinds()
