@@ -11,7 +11,8 @@ from starlette.applications import Starlette
 from firstword.agent.server import limits
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 
-CLOSE_S = 1  # for requests that are still running once the server has drained
+HANG_UP_S = 0.5  # for connections that are still open once the server has drained
+CLOSE_S = 2  # and for their requests to unwind
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -71,3 +72,16 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """They are the command's."""
         yield
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A request that loses its client ends cleanly. One that uvicorn cancels leaves a traceback."""
+
+        async def hang_up() -> None:
+            await anyio.sleep(HANG_UP_S)
+            for connection in list(self.server_state.connections):
+                connection.transport.abort()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(hang_up)
+            await super().shutdown(sockets)
+            tasks.cancel_scope.cancel()

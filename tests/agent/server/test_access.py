@@ -1,5 +1,5 @@
 import json
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 
 import anyio
 import httpx2
@@ -7,8 +7,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from firstword.agent.server import limits
+from firstword.agent.server import create_app, limits, listening
 from firstword.agent.settings import load_settings
+from firstword.pipeline.errors import FirstwordError
 from tests.agent.server.running import running
 from tests.agent.server.wire import transcribe
 from tests.fakes import ToneVoice, scripted
@@ -85,6 +86,22 @@ def test_nothing_is_served_until_the_models_are_warm_or_past_capacity(http):
         with socket_to(url):
             assert http.get(f"{url}/healthz").json() == {"status": "ok", "sessions": 1, "max_sessions": 1}
             assert status_of(url) == 503
+
+
+def test_stopping_hangs_up_on_speech_requests_without_a_traceback(http, caplog, monkeypatch):
+    monkeypatch.setattr(listening, "CLOSE_S", 60)
+    with ExitStack() as later:
+        with running(**FAKES | {"voice": ToneVoice(vocoder=0.2)}) as url:
+            answer = later.enter_context(http.stream("POST", f"{url}/v1/synthesize", json={"text": "Go on. " * 4000}))
+        with pytest.raises(httpx2.TransportError):
+            answer.read()
+    assert (url.engine.sessions, caplog.text) == (0, "")
+
+
+def test_a_token_that_no_client_could_send_is_refused_at_the_start(monkeypatch):
+    monkeypatch.setenv("FIRSTWORD_TOKEN", "sésame")
+    with pytest.raises(FirstwordError, match="FIRSTWORD_TOKEN holds"):
+        create_app(**FAKES)
 
 
 def test_a_message_past_the_limit_closes_the_socket_and_says_why(monkeypatch):
