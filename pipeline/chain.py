@@ -9,7 +9,7 @@ import anyio
 from anyio.abc import TaskStatus
 
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
-from firstword.pipeline.trace.marks import Marks, _current
+from firstword.pipeline.trace.marks import Marks, write_off
 
 logger = logging.getLogger("firstword")
 
@@ -122,10 +122,8 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
 
     def _failed(self, link: Link[T], problem: str, since: float | None = None) -> None:
         """Rest a backend. The time from `since` is the current turn's `fallback` wait, whatever ran inside it."""
-        if since is not None and (marks := _current.get()):
-            lost_ms = marks.ms(since)
-            marks.spans[:] = [span for span in marks.spans if span.start_ms < lost_ms or span.name == "tool"]
-            marks.add("fallback", since, marks.clock())
+        if since is not None:
+            write_off("fallback", since)
         if link.ready:
             link.problem = problem
             self._tell(link, "failed")

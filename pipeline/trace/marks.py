@@ -74,6 +74,14 @@ def stage(name: str) -> Iterator[None]:
             yield
 
 
+def write_off(name: str, since: float) -> None:
+    """Show all the time from `since` as the wait `name`: its work was lost, but for what tools did."""
+    if marks := _current.get():
+        lost_ms = marks.ms(since)
+        marks.spans[:] = [span for span in marks.spans if span.start_ms < lost_ms or span.name == "tool"]
+        marks.add(name, since, marks.clock())
+
+
 def off_loop(step: Callable[[], T]) -> Callable[[], T]:
     """`step`, able to record its stages from a worker thread, where the event loop's clock cannot be read."""
     if (marks := _current.get()) is None:
