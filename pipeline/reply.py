@@ -141,13 +141,13 @@ class Reply:
         if self._first_text_at is None and not text.isspace():
             self._first_text_at = now
         self._turn.tokens.append((rounded(self._marks.ms(now)), text))
-        for start in range(0, len(text), LONGEST_TOKEN):
-            await send.send(Token(text[start : start + LONGEST_TOKEN], now))
-        if self._on_text:
+        if self._on_text:  # first, so that no word is spoken before it has been shown
             try:
                 self._on_text(text)
             except Exception as error:  # the reply is still spoken
                 self._turn.error, self._on_text = f"showing the text failed: {describe(error)}", None
+        for start in range(0, len(text), LONGEST_TOKEN):
+            await send.send(Token(text[start : start + LONGEST_TOKEN], now))
 
     def _heard_so_far(self, delivery: Delivery) -> str:
         written = "".join(text for _, text in self._turn.tokens)

@@ -156,3 +156,11 @@ async def test_a_cancel_closes_the_backends_only_after_the_reply_has_ended():
         async with Agent(llm, voice, sink=Recorder()) as agent:
             await agent.reply("Hi")
     assert (closed_by_then, voice.left) == ([0], 1)
+
+
+@on_virtual_clock
+async def test_a_long_piece_of_text_is_shown_before_any_of_it_is_spoken():
+    voice, spoken_when_shown = ToneVoice(), []
+    async with Agent(False, voice, sink=Recorder(), on_text=lambda _: spoken_when_shown.append(voice.said)) as agent:
+        await agent.say("One more. " * 100)
+    assert spoken_when_shown == [""]
