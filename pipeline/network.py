@@ -1,5 +1,7 @@
 """What every client of a remote service needs: its address and key, safe words for its failures, a timed connect."""
 
+import functools
+import logging
 import os
 import re
 from contextlib import ExitStack
@@ -29,10 +31,18 @@ def checked_url(text: str, source: str, pasted: str = "/chat/completions") -> st
     try:
         url = urlsplit(text)
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            _keep_out_of_logs(url.query)
             return url._replace(path=url.path.rstrip("/").removesuffix(pasted)).geturl()
     except ValueError:
         pass
     raise FirstwordError(f"{source} is not a valid address; write it like http://localhost:8000/v1")
+
+
+@functools.cache
+def _keep_out_of_logs(query: str) -> None:
+    """A query can hold a key, and the HTTP library logs the address of each request."""
+    if query:
+        logging.getLogger("httpx2").addFilter(lambda record: f"?{query}" not in record.getMessage())
 
 
 def without_secrets(address: str) -> str:

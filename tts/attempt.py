@@ -12,11 +12,12 @@ from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Phrase, Samples, Speech, Voice, Word, WordTime
 from firstword.pipeline.delivery import require_samples
 from firstword.pipeline.errors import FirstwordError
+from firstword.tts.pace import SLOW_CHARACTERS_A_SECOND
 
 HANDOVER_S = 0.3  # what the next voice is given to make its first sound before the listener runs dry
 FADE_S = 0.004
 # Without word times, audio is taken to hold as few words as it might: a repeat is better than a gap.
-SLOW_CHARACTERS_A_SECOND, LONGEST_PAUSE_S = 10, 1.0
+LONGEST_PAUSE_S = 1.0
 
 
 class Script:
@@ -25,7 +26,7 @@ class Script:
     def __init__(self, phrases: AsyncIterator[Phrase]) -> None:
         self.words: deque[tuple[Word, bool]] = deque()
         """Each, with whether its phrase was final and ended there."""
-        self._phrases, self._ahead, self._ended = phrases, "", False
+        self._phrases, self._latest, self._ended = phrases, Phrase(()), False
 
     @property
     def finished(self) -> bool:
@@ -36,7 +37,7 @@ class Script:
         while not (phrase := self._cut(voice, sent)) and not self._ended:
             if more := await anext(self._phrases, None):
                 self.words += _marked(more)
-                self._ahead = more.ahead
+                self._latest = more
             else:
                 self._ended = True
         return phrase
@@ -58,7 +59,7 @@ class Script:
         if not (final or at_clause or voice.accepts == "open_sentences"):
             return None
         words = tuple(self.words.popleft()[0] for _ in range(count))
-        return Phrase(words, final, "" if final or at_clause else self._ahead)
+        return Phrase(words, final, "" if final or at_clause else self._latest.ahead, self._latest.hurry)
 
 
 def _marked(phrase: Phrase) -> list[tuple[Word, bool]]:
@@ -69,6 +70,7 @@ class Attempt:
     """To the voice it is both the phrases and the `Speech`, in the voice's own rate and from its own first sample.
 
     The voice has `deadline_s` for its first audio. After that it has until a stall is coming, or `longest_s`.
+    One that is silent until it has rendered a long piece names that time as `rendering_s`, and gets it on top.
     """
 
     def __init__(
@@ -79,6 +81,7 @@ class Attempt:
         self.listener_error: Exception | None = None
         self._voice, self._script, self._speech, self._rate = voice, script, speech, rate
         self._deadline_s, self._longest_s, self._least_s = deadline_s, longest_s, deadline_s
+        self._rendering_s: float = getattr(voice, "rendering_s", 0.0)
         self._resampler = Resampler(voice.sample_rate, rate)
         self._offset = speech.duration
         self._samples, self._last_sample = 0, 0.0
@@ -168,7 +171,7 @@ class Attempt:
             self._playing, self.owing_since = False, anyio.current_time()
         self._dry_at = self._speech.deadline
         self._watch()
-        if self._stalled_s > self._deadline_s:
+        if self._stalled_s > self._deadline_s + self._rendering_s:
             self.too_slow = "it is slower than speech; give it more cores, or raise voice_deadline_ms"
             self._watchdog.cancel()
 
@@ -181,7 +184,7 @@ class Attempt:
         if math.isinf(in_hand_s) and not self._samples:  # nothing plays until the phrase is whole
             in_hand_s = 0.0
         least_s = self._least_s if self._unsaid else self._deadline_s
-        self._watchdog.deadline = self.owing_since + max(least_s, min(in_hand_s, self._longest_s))
+        self._watchdog.deadline = self.owing_since + min(max(least_s + self._rendering_s, in_hand_s), self._longest_s)
 
     async def _pass_on(self, samples: Samples, placed_before: float) -> None:
         self._place(placed_before)

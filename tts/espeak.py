@@ -40,7 +40,7 @@ class _Voice(ctypes.Structure):
 _Listener = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(_Event))
 
 
-class Utterance(NamedTuple):
+class Said(NamedTuple):
     pcm: bytearray
     starts: list[tuple[int, float]]
     """For each word that espeak-ng reports: its offset in the text, and the second at which it sounds."""
@@ -94,9 +94,9 @@ def phonemes(text: str, language: str) -> str:
     return unicodedata.normalize("NFD", " ".join(spoken.split()))
 
 
-def say(text: str, language: str, words_a_minute: int) -> Utterance:
+def say(text: str, language: str, words_a_minute: int) -> Said:
     """16-bit audio at `SAMPLE_RATE`, with the pause that the text's last mark calls for."""
-    said = Utterance(bytearray(), [])
+    said = Said(bytearray(), [])
 
     def listen(samples: int | None, count: int, events: Any) -> int:
         if samples:

@@ -13,6 +13,8 @@ from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import Accepts, ChangesSpeed, Phrase, Speech, Voice, Warms, Word
 from firstword.pipeline.delivery import require_voice
 from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.inference import workers
+from firstword.pipeline.inference.placement import placement
 from firstword.pipeline.streams import closing
 from firstword.tts.attempt import Attempt, Script
 from firstword.tts.cache import CachedVoice
@@ -87,6 +89,10 @@ class FallbackVoice(Chain[Voice]):
         raise FirstwordError(problem)
 
     async def _open(self) -> None:
+        if placement().device not in ("auto", "cpu"):  # or espeak-ng would stand in for a device that is missing
+            from firstword.pipeline.inference.sessions import device_to_use
+
+            await workers.load(device_to_use)
         await super()._open()
         self._follow_first()
         if self.last_resort and self.last_resort not in self.links:
@@ -101,6 +107,11 @@ class FallbackVoice(Chain[Voice]):
 
     def _admit(self, backend: Voice) -> None:
         require_voice(backend)
+
+    async def _problem_with(self, link: Link[Voice]) -> str | None:
+        patient = copy.copy(self)
+        patient._deadline_s += getattr(link.backend, "rendering_s", 0.0)
+        return await Chain._problem_with(patient, link)
 
     async def _try_out(self, backend: Voice) -> None:
         await try_out(_uncached(backend))

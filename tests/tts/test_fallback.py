@@ -2,6 +2,8 @@
 
 import itertools
 import random
+import sys
+from contextlib import aclosing
 
 import anyio
 import numpy as np
@@ -139,6 +141,46 @@ async def test_a_voice_slower_than_speech_is_replaced(espeak, caplog):
     async with chain(Mortal(piece_s=0.55), Mortal()) as agent:
         turn = await agent.say(TEXT)
     assert turn.heard == TEXT and turn.stall_ms < 1500 and "slower than speech" in caplog.text
+
+
+@on_virtual_clock
+async def test_a_voice_that_renders_whole_pieces_gets_the_time_that_it_names_and_no_more(espeak):
+    class Thorough(Connected):
+        rendering_s, takes_s = 3, iter([1.5, 0.4, 2.5, 1e6])  # the first is its trial
+
+        async def speak(self, phrases, speech):
+            async def slowly():
+                async for phrase in phrases:
+                    await anyio.sleep(next(self.takes_s))
+                    yield phrase
+
+            async with aclosing(slowly()) as late:
+                await super().speak(late, speech)
+
+    async with chain(Thorough(accepts="sentences"), second := Mortal()) as agent:
+        assert ((await agent.say(TEXT)).heard, second.calls) == (TEXT, 0)
+        assert (await agent.say(TEXT)).waits["fallback"] == pytest.approx(4000)
+
+
+@on_virtual_clock
+async def test_every_voice_is_told_that_the_listener_is_waiting(espeak):
+    hurried = []
+
+    class Dead(Mortal):
+        async def speak(self, phrases, speech):
+            hurried.append((await anext(phrases)).hurry)
+            raise ConnectionError
+
+    async with chain(Dead(), Dead()) as agent:
+        await agent.say(TEXT)
+    assert hurried == [True, True]
+
+
+@pytest.mark.anyio
+async def test_the_last_resort_does_not_hide_a_missing_device():
+    missing = "cuda" if sys.platform == "darwin" else "coreml"
+    with pytest.raises(FirstwordError, match=f"the device {missing} is not available"):
+        await chain("piper", "espeak", device=missing).__aenter__()
 
 
 @on_virtual_clock

@@ -29,6 +29,7 @@ GAIN = 1.6  # about as loud as the Piper voices
 SENTENCE_PAUSE_S = 0.45
 SHORT_WAIT_S = 0.15  # not worth dividing a sentence for
 USUAL_CLAUSE_S = 3.5
+SLOWEST_COST = 0.5  # slower than this, it stalls too often to be waited for
 FADE = 120  # samples
 
 
@@ -57,7 +58,7 @@ class KokoroVoice(LocalVoice):
     @property
     def rendering_s(self) -> float:
         """How long a piece may take when nothing is wrong. A chain allows this on top of its deadline."""
-        return (pieces.LONGEST_PIECE_S + pieces.SILENCE_S) * self._cost.seconds
+        return (pieces.LONGEST_PIECE_S + pieces.SILENCE_S) * min(self._cost.seconds, SLOWEST_COST)
 
     async def __aenter__(self) -> Self:
         self._model = await workers.load(lambda: Model(self.name))

@@ -37,12 +37,14 @@ async def test_a_refused_key_names_its_variable(server, kind):
 
 
 @kinds("url")
-async def test_a_secret_in_the_address_is_not_quoted_back(server, monkeypatch):
+async def test_a_secret_in_the_address_is_not_quoted_back_or_logged(server, monkeypatch, caplog):
+    caplog.set_level("DEBUG")
     monkeypatch.delenv("FIRSTWORD_VOICE_API_KEY")
     monkeypatch.setattr(server, "admits", lambda _: True)
     server.faults = [429]
     async with choose_voice(f"{server.spec}?token={KEY}") as voice:
         assert "[key]" in await failure(voice)
+    assert KEY not in caplog.text
     assert tidy("bad proxy http://me:p@ss@proxy:3128", "") == "bad proxy http://proxy:3128"
 
 
