@@ -3,6 +3,7 @@
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Any
 
 import anyio
 import uvicorn
@@ -72,6 +73,23 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """They are the command's."""
         yield
+
+    async def main_loop(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._drop_the_silent)
+            await super().main_loop()
+            tasks.cancel_scope.cancel()
+
+    async def _drop_the_silent(self) -> None:
+        """Uvicorn would wait for ever for a request's headers, and anyone may connect."""
+        before: set[tuple[Any, Any]] = set()
+        while True:
+            requests = {(one, one.cycle) for one in self.server_state.connections if hasattr(one, "cycle")}
+            waiting = {(one, request) for one, request in requests if request is None or request.response_complete}
+            for connection, _ in waiting & before:
+                connection.transport.close()  # after the end of an answer that is still unread
+            before = waiting
+            await anyio.sleep(limits.UNREAD_S)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """A request that loses its client ends cleanly. One that uvicorn cancels leaves a traceback."""

@@ -1,5 +1,7 @@
 import json
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
+from socket import create_connection
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -96,6 +98,14 @@ def test_stopping_hangs_up_on_speech_requests_without_a_traceback(http, caplog, 
         with pytest.raises(httpx2.TransportError):
             answer.read()
     assert (url.engine.sessions, caplog.text) == (0, "")
+
+
+def test_a_connection_that_never_finishes_its_headers_is_dropped(monkeypatch):
+    monkeypatch.setattr(limits, "UNREAD_S", 0.1)
+    with running(**FAKES) as url, create_connection(("127.0.0.1", urlsplit(url).port), timeout=30) as silent:
+        silent.sendall(b"GET / HT")
+        with suppress(ConnectionResetError):
+            assert silent.recv(1) == b""
 
 
 def test_a_token_that_no_client_could_send_is_refused_at_the_start(monkeypatch):
