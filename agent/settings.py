@@ -8,13 +8,14 @@ from typing import Any
 
 from firstword.agent.files import read_text
 from firstword.agent.llm import DEFAULT_LLM
-from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference.placement import Device, Precision
 from firstword.pipeline.style import Style
 from firstword.tts import DEFAULT_VOICE
 
 CONFIG_VERSION = 1
 SYSTEM = "You are a helpful assistant. Reply with one or two short sentences."
+LARGEST = 10**12  # a setting must fit in JSON, and in the sums that are done with it
 TABLES = ("pronunciations", "budgets")
 CHAINS = ("llm", "voice")
 POSITIVE = (
@@ -100,9 +101,12 @@ def _from_file(config: str | os.PathLike[str]) -> dict[str, Any]:
         raise FirstwordError(f"no config file or preset {str(config)!r}; the presets are {', '.join(presets())}")
     try:
         values = tomllib.loads(read_text(path))
+        repr(values)  # an error may have to show one of them
     except tomllib.TOMLDecodeError as error:
         raise FirstwordError(f"{config} is not valid TOML: {error}; correct that line") from error
-    if (version := values.pop("version", CONFIG_VERSION)) != CONFIG_VERSION:
+    except (ValueError, RecursionError) as error:
+        raise FirstwordError(f"{config} has a number too long or a list too deep to read; correct it") from error
+    if (version := values.pop("version", CONFIG_VERSION)) not in (CONFIG_VERSION, str(CONFIG_VERSION)):
         raise FirstwordError(
             f"{config} has config version {version!r}, and this firstword reads {CONFIG_VERSION}; upgrade firstword"
         )
@@ -130,8 +134,15 @@ def _checked(name: str, value: Any, where: str) -> Any:
         raise FirstwordError(f"bad {name} {value!r} {where}; it should be above 0")
     if name == "phrase_cache_mb" and not 0 <= value < math.inf:
         raise FirstwordError(f"bad {name} {value!r} {where}; it should be a size in megabytes, or 0 for no cache")
-    if name == "budgets" and not all(limit > 0 for limit in value.values()):
+    if name == "budgets" and not all(0 < limit < math.inf for limit in value.values()):
         raise FirstwordError(f"bad budgets {value!r} {where}; each should be a number of milliseconds above 0")
+    if isinstance(value, int | float) and not abs(value) < LARGEST:
+        raise FirstwordError(f"bad {name} {value!r} {where}; it should be a number below {LARGEST:,}")
+    if isinstance(value, Path):
+        try:
+            value.expanduser().resolve()
+        except (ValueError, RuntimeError, OSError) as error:
+            raise FirstwordError(f"bad {name} {str(value)!r} {where} ({describe(error)}); give another path") from error
     return value
 
 

@@ -58,12 +58,25 @@ def test_a_files_model_does_not_follow_a_different_llm(tmp_path):
         ("[pronunciations]\nSQL = 3", "valid string"),
         ("llm = paced", "not valid TOML.*line 1"),
         ("version = 2", "version 2.*upgrade"),
+        ("buffer_ms = inf", "a number below"),
+        ("temperature = nan", "a number below"),
+        ("[budgets]\nttfaw = inf", "a number of milliseconds"),
+        ('out = "a\\u0000"', "bad out .* another path"),
+        ('trace = "~no-such-user/a"', "bad trace .* another path"),
+        pytest.param("port = " + "9" * 5000, "too long", id="long"),
+        pytest.param("llm = 0x" + "f" * 5000, "too long", id="hexadecimal"),
+        pytest.param("llm = " + "[" * 5000, "too deep", id="deep"),
     ],
 )
 def test_a_wrong_config_names_the_cause(tmp_path, content, message):
     (tmp_path / "a.toml").write_text(content)
     with pytest.raises(FirstwordError, match=message):
         load_settings(tmp_path / "a.toml")
+
+
+def test_numbers_may_be_in_quotes(tmp_path):
+    (tmp_path / "a.toml").write_text('version = "1"\ntimeout_s = "1.5"')
+    assert load_settings(tmp_path / "a.toml").timeout_s == 1.5
 
 
 def test_every_preset_loads_and_local_is_the_defaults():
