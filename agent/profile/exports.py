@@ -1,4 +1,4 @@
-"""Files that hold every turn: CSV, Perfetto's trace format and WAV. Each is written as the turns come."""
+"""Files that hold every turn: CSV, Perfetto's trace format and the sound. Each is written as the turns come."""
 
 import csv
 import io
@@ -6,7 +6,6 @@ import json
 import os
 import secrets
 import tempfile
-import wave
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -14,14 +13,13 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from firstword.agent.profile.summary import Clip, failure
-from firstword.pipeline.audio.pcm import to_pcm
+from firstword.pipeline.audio.file import FileSink, Writer, writing
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace.records import Record
 from firstword.pipeline.trace.waterfall import waterfall
 
 Export: TypeAlias = Callable[[Record, Clip | None], None]
 
-LARGEST_WAV = 2**32 - 64
 TEXT_COLUMNS = ("prompt", "reply", "heard")
 
 
@@ -135,24 +133,21 @@ def perfetto_export(path: Path) -> Iterator[Export]:
 
 
 @contextmanager
-def wav_export(path: Path) -> Iterator[Export]:
+def sound_export(path: Path) -> Iterator[Export]:
     """All the turns, one after another, at the first one's sample rate."""
-    if path.suffix.lower() in (".mp3", ".ogg", ".opus", ".flac", ".m4a", ".aac"):
-        raise FirstwordError(f"cannot write {path}: the output is WAV; end its name in .wav")
-    wav: wave.Wave_write | None = None
+    FileSink(path).check()
+    write: Writer | None = None
+    rate = 0
     with replacing(path) as file, ExitStack() as stack:
 
         def add(_: Record, clip: Clip | None) -> None:
-            nonlocal wav
+            nonlocal write, rate
             if clip is None:
                 return
-            if wav is None:
-                wav = stack.enter_context(wave.Wave_write(file))
-                wav.setparams((1, 2, clip.sample_rate, 0, "NONE", ""))
-            samples = resampled(clip, wav.getframerate()).samples
-            if (wav.tell() + len(samples)) * 2 > LARGEST_WAV:
-                raise FirstwordError(f"{path} has reached WAV's limit of 4 GB; run fewer turns, or leave out --out")
-            wav.writeframes(to_pcm(samples))
+            if write is None:
+                rate = clip.sample_rate
+                write = stack.enter_context(writing(file, path.suffix, rate))
+            write(resampled(clip, rate).samples)
 
         yield add
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from firstword.agent.cli.terminal import plain
-from firstword.agent.profile.exports import Export, csv_export, perfetto_export, replacing, wav_export
+from firstword.agent.profile.exports import Export, csv_export, perfetto_export, replacing, sound_export
 from firstword.agent.profile.options import Options
 from firstword.agent.profile.plan import Plan
 from firstword.agent.profile.results import Findings, Results
@@ -34,7 +34,7 @@ class Session:
         self.results = Results("trace" if options.saved else "device" if options.play else "simulated")
         self._report = files.enter_context(replacing(options.report.expanduser())) if options.report else None
         out = None if options.saved else settings.out
-        formats = ((options.csv, csv_export), (options.perfetto, perfetto_export), (out, wav_export))
+        formats = ((options.csv, csv_export), (options.perfetto, perfetto_export), (out, sound_export))
         self._exports: list[Export] = [files.enter_context(form(path.expanduser())) for path, form in formats if path]
         if settings.trace and not options.saved:
             trace = files.enter_context(TraceWriter(settings.trace, text=settings.trace_text))
@@ -74,7 +74,8 @@ class Session:
             for export in self._exports:
                 export(record, clip)
         except OSError as error:
-            raise FirstwordError(f"cannot go on writing the turns ({error.strerror}); free some space") from error
+            fault = error.strerror or error
+            raise FirstwordError(f"cannot go on writing the turns ({fault}); free some space, or run fewer") from error
 
 
 @contextmanager

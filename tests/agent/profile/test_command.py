@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import soundfile
+import soundfile
 
 from firstword.pipeline.trace import read_trace
 from tests.agent.profile import planted
@@ -42,6 +43,15 @@ def test_voices_of_different_rates_are_compared_into_one_wav(profile):
         assert wav.getnframes() / RATE == pytest.approx(2 * 0.3 * len(REPLY.split()), abs=0.1)
 
 
+def test_the_turns_can_go_into_an_mp3(profile):
+    assert profile(*QUICK, "--turns", 2, "--out", "o.mp3") == 0
+    sound = soundfile.info("o.mp3")
+    assert (sound.format, len(soundfile.read("o.mp3")[0]) / sound.samplerate) == (
+        "MP3",
+        pytest.approx(2 * 0.3 * len(REPLY.split()), abs=0.3),
+    )
+
+
 def test_the_voice_alone_needs_no_llm(profile):
     assert profile(*QUICK[2:], "--voice-only", "--turns", 3, "--json") == 0
     assert profile.json["last_sample_ms"]["n"] == 3
@@ -65,7 +75,7 @@ def test_a_budget_sets_the_exit_status(profile, budget, status):
         (("--prompts", "empty.txt"), "is empty"),
         (("--report", "nowhere/r.html"), "cannot write"),
         (("--csv", "."), "is a folder"),
-        (("--out", "o.mp3"), ".wav"),
+        (("--out", "o.ogg"), ".wav or .mp3"),
         (("--trace", "kept.html"), "other than a trace"),
         (("--prompts", "empty.txt", "--csv", "empty.txt"), "are both"),
         (("--turns", "0"), "1 or more"),
