@@ -6,7 +6,7 @@ import select
 import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import anyio
 import typer
@@ -17,10 +17,11 @@ from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, show_json
 from firstword.agent.files import refuse_to_overwrite
-from firstword.agent.hearing import Microphone, PushToTalk, SoundFile
-from firstword.agent.hearing.transcribers import choose_transcriber
 from firstword.pipeline.errors import FirstwordError, ungrouped
 from firstword.pipeline.trace import Turn
+
+if TYPE_CHECKING:
+    from firstword.agent.hearing import PushToTalk
 
 KEY_POLL_S = 0.01
 TRANSCRIBER_HELP = "whisper:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, deepgram, azure, a base URL or module:attribute."
@@ -40,6 +41,8 @@ def talk(
 ) -> None:
     """Hold a spoken conversation. Speak over an answer to cut it short; Ctrl-C ends."""
     from firstword.agent.cli.screen import Screen
+    from firstword.agent.hearing import Microphone, PushToTalk, SoundFile
+    from firstword.agent.hearing.transcribers import choose_transcriber
 
     if recording and (push_to_talk or microphone):
         other = "--push-to-talk" if push_to_talk else "--microphone"
@@ -86,7 +89,7 @@ def talk(
         raise typer.Exit(1)
 
 
-async def _toggle_on_enter(button: PushToTalk, conversation: anyio.CancelScope) -> None:
+async def _toggle_on_enter(button: "PushToTalk", conversation: anyio.CancelScope) -> None:
     """A terminal does not say when a key is let go. The end of its input ends the conversation."""
     while (typed := _typed()) != b"":
         if typed in (b"\n", b"\r"):
