@@ -2,11 +2,11 @@
 
 from xml.sax.saxutils import escape, quoteattr
 
-from firstword.tts.cloud.rest import RestLink
+from firstword.tts.cloud.rest import RestConnection
 from firstword.tts.cloud.utterance import Utterance
 
 
-class Ssml(RestLink):
+class Ssml(RestConnection):
     idle_path = "/"
 
     def headers(self) -> dict[str, str]:

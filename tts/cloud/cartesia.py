@@ -7,13 +7,13 @@ import anyio
 from firstword.pipeline.errors import FirstwordError
 from firstword.tts.cloud.utterance import Utterance
 from firstword.tts.cloud.vendors import SAMPLE_RATE
-from firstword.tts.cloud.websocket import Json, SocketLink
+from firstword.tts.cloud.websocket import Json, SocketConnection
 
 VERSION = "2026-08-14"
 CONTEXT_LASTS_S = 0.8  # a second after its last audio, less a margin
 
 
-class Sonic(SocketLink):
+class Sonic(SocketConnection):
     continues = True
     _context = ""
     _open_until = 0.0

@@ -2,11 +2,11 @@
 
 import json
 
-from firstword.tts.cloud.rest import RestLink
+from firstword.tts.cloud.rest import RestConnection
 from firstword.tts.cloud.utterance import Utterance
 
 
-class AudioSpeech(RestLink):
+class AudioSpeech(RestConnection):
     idle_path = "/models"
 
     def headers(self) -> dict[str, str]:

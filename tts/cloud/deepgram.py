@@ -6,7 +6,7 @@ from firstword.pipeline.errors import FirstwordError
 from firstword.tts.cloud.utterance import Utterance
 from firstword.tts.cloud.vendors import SAMPLE_RATE
 from firstword.tts.cloud.voice import CloudVoice
-from firstword.tts.cloud.websocket import Json, SocketLink
+from firstword.tts.cloud.websocket import Json, SocketConnection
 
 # A socket's allowance. The minute has a margin, since Deepgram counts from when a message arrives.
 MINUTE_S = 62
@@ -14,7 +14,7 @@ MOST_FLUSHES = 20
 MOST_CHARACTERS = 2400
 
 
-class Aura(SocketLink):
+class Aura(SocketConnection):
     _flushes: tuple[tuple[float, int], ...] = ()  # the last minute's: when, and of how many characters
 
     @property

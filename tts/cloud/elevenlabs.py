@@ -6,12 +6,12 @@ from urllib.parse import quote
 from firstword.pipeline.errors import FirstwordError
 from firstword.tts.cloud.utterance import Utterance
 from firstword.tts.cloud.vendors import SAMPLE_RATE
-from firstword.tts.cloud.websocket import Json, SocketLink
+from firstword.tts.cloud.websocket import Json, SocketConnection
 
 STATUSES = {"invalid_api_key": 401, "quota_exceeded": 429, "too_many_concurrent_requests": 429}
 
 
-class MultiStream(SocketLink):
+class MultiStream(SocketConnection):
     def keep_alive(self) -> list[Json]:
         return [{"text": " ", "context_id": "idle"}]
 

@@ -3,10 +3,10 @@
 from firstword.pipeline.errors import FirstwordError
 from firstword.tts.cloud.utterance import Utterance
 from firstword.tts.cloud.vendors import SAMPLE_RATE
-from firstword.tts.cloud.websocket import Json, SocketLink
+from firstword.tts.cloud.websocket import Json, SocketConnection
 
 
-class SpeechStream(SocketLink):
+class SpeechStream(SocketConnection):
     def address(self) -> tuple[str, Json]:
         return "/v1/audio/speech/stream", {}
 

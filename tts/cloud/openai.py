@@ -6,7 +6,7 @@ from base64 import b64decode
 from firstword.pipeline.errors import FirstwordError
 from firstword.tts.cloud.utterance import Utterance
 from firstword.tts.cloud.vendors import SAMPLE_RATE
-from firstword.tts.cloud.websocket import Json, SocketLink
+from firstword.tts.cloud.websocket import Json, SocketConnection
 
 INSTRUCTIONS = (
     "Your only job is to say the given text out loud, in its own language, with every word as it stands and no other. "
@@ -15,7 +15,7 @@ INSTRUCTIONS = (
 STATUSES = {"invalid_api_key": 401, "insufficient_quota": 429, "rate_limit_exceeded": 429}
 
 
-class Realtime(SocketLink):
+class Realtime(SocketConnection):
     def address(self) -> tuple[str, Json]:
         return "/realtime", {"model": self.service.model}
 

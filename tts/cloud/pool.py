@@ -31,7 +31,7 @@ class Dropped(FirstwordError):
     """The connection ended with no word of why."""
 
 
-class Link(ABC):
+class Connection(ABC):
     """One connection. `run` owns it, from its opening to its end."""
 
     continues: ClassVar[bool] = False
@@ -67,22 +67,22 @@ class Link(ABC):
 
 
 class Pool:
-    def __init__(self, service: Service, kind: type[Link], speed: float) -> None:
+    def __init__(self, service: Service, kind: type[Connection], speed: float) -> None:
         self.service = service
         self.round_trips: deque[float] = deque(maxlen=5)
         self.tls = _tls_context(service)
         self.down: FirstwordError | None = None
         """Why the latest connection could not be opened."""
         self._kind, self._speed = kind, speed
-        self._links: list[Link] = []
+        self._connections: list[Connection] = []
         self._resting = False
         self._rest_s = RETRY_S[0]
 
     async def start(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
         self._top_up()
-        for link in list(self._links):
-            await link.settled.wait()
+        for connection in list(self._connections):
+            await connection.settled.wait()
 
     @contextmanager
     def reply(self) -> Iterator["Line"]:
@@ -96,70 +96,74 @@ class Pool:
                 self.close(line.kept)
 
     def is_ready(self, speed: float) -> bool:
-        link = self._free(speed)
-        return link is not None and link.settled.is_set()
+        connection = self._free(speed)
+        return connection is not None and connection.settled.is_set()
 
-    async def take(self, speed: float) -> Link:
+    async def take(self, speed: float) -> Connection:
         if self.down and not self.is_ready(speed):
             with anyio.move_on_after(SECOND_CHANCE_S), stage("connect"):
                 await (self._free(speed) or self._open(speed)).settled.wait()
             if not self.is_ready(speed) and self.down:
                 raise FirstwordError(str(self.down))
-        link = self._free(speed) or self._open(speed)
-        link.lent = True
-        if not link.settled.is_set():
+        connection = self._free(speed) or self._open(speed)
+        connection.lent = True
+        if not connection.settled.is_set():
             try:
                 with stage("connect"):
-                    await link.settled.wait()
+                    await connection.settled.wait()
             except BaseException:
-                link.lent = False
+                connection.lent = False
                 raise
-        if link.fault:
-            raise link.fault
-        return link
+        if connection.fault:
+            raise connection.fault
+        return connection
 
-    def give_back(self, link: Link) -> None:
-        link.lent, self._rest_s = False, RETRY_S[0]
-        idle = [each for each in self._links if not each.lent]
-        if link.spent or len(idle) > MOST_IDLE:
-            self.close(link if link.spent else idle[0])
+    def give_back(self, connection: Connection) -> None:
+        connection.lent, self._rest_s = False, RETRY_S[0]
+        idle = [each for each in self._connections if not each.lent]
+        if connection.spent or len(idle) > MOST_IDLE:
+            self.close(connection if connection.spent else idle[0])
 
-    def close(self, link: Link) -> None:
-        link.scope.cancel()
-        if link in self._links:
-            self._links.remove(link)
+    def close(self, connection: Connection) -> None:
+        connection.scope.cancel()
+        if connection in self._connections:
+            self._connections.remove(connection)
             self._top_up()
 
-    def _free(self, speed: float) -> Link | None:
-        free = [link for link in self._links if not (link.lent or link.fault) and link.fits(speed)]
-        return max(free, key=lambda link: link.settled.is_set(), default=None)
+    def _free(self, speed: float) -> Connection | None:
+        free = [
+            connection
+            for connection in self._connections
+            if not (connection.lent or connection.fault) and connection.fits(speed)
+        ]
+        return max(free, key=lambda connection: connection.settled.is_set(), default=None)
 
     def _top_up(self) -> None:
         if not self._resting and not self._tasks.cancel_scope.cancel_called:
-            for _ in range(WARM - sum(link.fits(self._speed) for link in self._links)):
+            for _ in range(WARM - sum(connection.fits(self._speed) for connection in self._connections)):
                 self._open(self._speed)
 
-    def _open(self, speed: float) -> Link:
-        link = self._kind(self, speed)
-        self._links.append(link)
-        self._tasks.start_soon(self._hold, link)
-        return link
+    def _open(self, speed: float) -> Connection:
+        connection = self._kind(self, speed)
+        self._connections.append(connection)
+        self._tasks.start_soon(self._hold, connection)
+        return connection
 
-    async def _hold(self, link: Link) -> None:
+    async def _hold(self, connection: Connection) -> None:
         began = anyio.current_time()
-        with link.scope:
+        with connection.scope:
             try:
                 with ungrouped():
-                    await link.run()
+                    await connection.run()
             except FirstwordError as fault:
-                link.fault = fault
+                connection.fault = fault
             except Exception as error:  # from the network, TLS or a proxy
-                link.fault = self.service.unreachable(f"does not answer ({describe(error)})")
-        if not link.settled.is_set():
-            self.down = link.fault or self.down
-            link.settled.set()
-        if link in self._links:
-            self._links.remove(link)
+                connection.fault = self.service.unreachable(f"does not answer ({describe(error)})")
+        if not connection.settled.is_set():
+            self.down = connection.fault or self.down
+            connection.settled.set()
+        if connection in self._connections:
+            self._connections.remove(connection)
             if anyio.current_time() - began > SHORT_LIFE_S:
                 self._rest_s = RETRY_S[0]
             elif not self._resting:
@@ -177,7 +181,7 @@ class Line:
     """One reply's use of the pool."""
 
     def __init__(self, pool: Pool) -> None:
-        self.kept: Link | None = None
+        self.kept: Connection | None = None
         self._pool = pool
         self._previous: Utterance | None = None
         self._continuing = False
@@ -189,34 +193,34 @@ class Line:
         with utterance.fetching():
             for tries in range(1, MOST_TRIES + 1):
                 was_idle = self.kept is not None or self._pool.is_ready(utterance.speed)
-                link, self.kept = self.kept or await self._pool.take(utterance.speed), None
+                connection, self.kept = self.kept or await self._pool.take(utterance.speed), None
                 try:
-                    await self._say(link, utterance)
+                    await self._say(connection, utterance)
                     return
                 except Dropped:
                     # The vendor may have closed an idle connection just as the request left.
                     if utterance.received or not was_idle or tries == MOST_TRIES:
                         raise
 
-    async def _say(self, link: Link, utterance: Utterance) -> None:
+    async def _say(self, connection: Connection, utterance: Utterance) -> None:
         service = self._pool.service
-        self._continuing = continuing = link.continues and not utterance.phrase.final
+        self._continuing = continuing = connection.continues and not utterance.phrase.final
         try:
             with ungrouped(), anyio.move_on_after(service.vendor.patience_s) as utterance.patience:
                 async with anyio.create_task_group() as tasks:
                     # Load only ever lengthens a measured round trip.
                     tasks.start_soon(utterance.time, min(self._pool.round_trips, default=0))
-                    await link.say(utterance)
+                    await connection.say(utterance)
                     utterance.end()
             if utterance.patience.cancelled_caught:
                 raise service.unreachable(f"sent no audio for {service.vendor.patience_s:g} s")
         except BaseException:
-            self._pool.close(link)
+            self._pool.close(connection)
             raise
         if continuing:
-            self.kept = link
+            self.kept = connection
         else:
-            self._pool.give_back(link)
+            self._pool.give_back(connection)
 
 
 def _tls_context(service: Service) -> ssl.SSLContext | None:

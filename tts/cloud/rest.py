@@ -9,7 +9,7 @@ import httpx2
 from firstword.pipeline.audio.wav import RATES
 from firstword.pipeline.errors import describe
 from firstword.pipeline.network import CONNECT_TIMEOUT_S, is_loopback, time_connecting
-from firstword.tts.cloud.pool import Dropped, Link
+from firstword.tts.cloud.pool import Connection, Dropped
 from firstword.tts.cloud.utterance import Utterance
 
 REFRESH_S = 30.0
@@ -18,7 +18,7 @@ LONGEST_REFUSAL = 4096
 NOT_PCM = ("audio/mp", "audio/aac", "audio/ogg", "audio/opus", "audio/flac", "audio/webm", "application/json", "text/")
 
 
-class RestLink(Link):
+class RestConnection(Connection):
     idle_path: ClassVar[str]
     """Where a request costs nothing."""
     _stream: Any = None  # httpcore's, under the latest response

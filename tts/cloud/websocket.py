@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.network import CONNECT_TIMEOUT_S, is_loopback
-from firstword.tts.cloud.pool import Dropped, Link, Pool
+from firstword.tts.cloud.pool import Connection, Dropped, Pool
 from firstword.tts.cloud.utterance import Utterance
 
 Json: TypeAlias = dict[str, Any]
@@ -24,7 +24,7 @@ LARGEST_MESSAGE = 16 * 2**20
 UNLOGGED = logging.Logger("unlogged", logging.CRITICAL + 1)  # the library's debug log holds the headers
 
 
-class SocketLink(Link):
+class SocketConnection(Connection):
     def __init__(self, pool: Pool, speed: float) -> None:
         super().__init__(pool, speed)
         self.request_id = ""

@@ -80,7 +80,7 @@ async def test_a_connection_that_was_dropped_while_idle_costs_nothing(server):
     async with choose_voice(server.spec) as voice:
         server.faults = ["drop"]
         assert await says(voice, "Asked twice.")
-        await until(lambda: [link.settled.is_set() for link in voice._pool._links] == [True, True])
+        await until(lambda: [link.settled.is_set() for link in voice._pool._connections] == [True, True])
         server.drop_connections()
         assert await says(voice, "Dropped just now.")
 
