@@ -3,7 +3,7 @@
     python benchmarks/talk.py FOLDER [PART ...]
 
 FOLDER holds recordings, and a transcripts.tsv with a file's name, a tab and its words on each line.
-The parts are recordings, pauses, barge-in, echo and memory; with none named, all are run, each in its own process.
+The parts are recordings, requests, pauses, barge-in, echo and memory. By default all run, each in its own process.
 barge-in and echo need PulseAudio. Speech other than the recordings is made by a second Piper voice.
 """
 
@@ -91,10 +91,20 @@ async def part_recordings(folder):
         )
         print(f"  TTFAW {spread([turn.ttfaw_ms for turn in timed])}; stall {spread([turn.stall_ms for turn in timed])}")
         print(f"  median waits {waits}")
-    print(f"TTFAW is {medians['firstword'] / medians['usual']:.3f} of the usual sequence's (target: at most a third)")
+    print(f"TTFAW is {medians['firstword'] / medians['usual']:.3f} of the usual sequence's (target: at most 0.25)")
     answers = ["Yes.", "No.", "Stop.", "Seven.", "Tomorrow."]
     each = await turns_for([spoken(answer) for answer in answers], llm="paced")
     print("one word:", {answer: [turn.prompt for turn in turns] for answer, turns in zip(answers, each, strict=True)})
+
+
+async def part_requests(folder):
+    """What people say to an assistant, which recordings of read speech are not."""
+    audio, medians = [spoken(text) for text in UTTERANCES], []
+    for name, settings in (("usual", USUAL | {"transcriber": AfterSilence(full_window=True)}), ("firstword", {})):
+        times = [turns[-1].ttfaw_ms for turns in await turns_for(audio, **settings)]
+        medians.append(np.median(times))
+        print(f"{name}: TTFAW {spread(times)}; {sum(time < 550 for time in times)} of {len(times)} under 550 ms")
+    print(f"TTFAW is {medians[1] / medians[0]:.3f} of the usual sequence's")
 
 
 async def part_pauses(folder):
@@ -192,6 +202,7 @@ async def part_memory(folder):
 
 PARTS = {
     "recordings": part_recordings,
+    "requests": part_requests,
     "pauses": part_pauses,
     "barge-in": part_barge_in,
     "echo": part_echo,

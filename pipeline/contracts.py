@@ -50,7 +50,7 @@ class JudgesEndings(Protocol):
     """A language model that can tell, in a few milliseconds, whether the user has finished."""
 
     async def chance_of_ending(self, messages: list[Message], /) -> float:
-        """The probability that the last message, which has no final punctuation, stops where it does."""
+        """The probability that the last message stops where it does, but for any final punctuation that it lacks."""
 
 
 @runtime_checkable

@@ -15,6 +15,7 @@ from firstword.agent.hearing.policy import Action, Event, State, TurnPolicy
 from firstword.agent.hearing.status import Activity, Status
 from firstword.agent.hearing.steady import steady_frames
 from firstword.agent.hearing.transcribers import Transcriber
+from firstword.agent.hearing.transcribers.contract import Transcript
 from firstword.agent.hearing.utterance import Utterance, transcript
 from firstword.agent.settings import Settings
 from firstword.pipeline.errors import ungrouped
@@ -182,17 +183,17 @@ class Conversation:
         elif self._policy.state is State.CHECKING and words.is_aside(text) and not self._by_button:
             self._on(Event.ASIDE)
         else:
-            self._marks, self._prompt = marks, text
+            self._marks, self._prompt = marks, str(text)
             self._policy.end_turn_at(spoke_until + patience_s)
             self._on(Event.WORDS)
             self._do(self._policy.at(self._now))
 
-    async def _transcript(self) -> tuple[str, str | None]:
+    async def _transcript(self) -> tuple[Transcript, str | None]:
         if not self._utterance.voiced:
-            return "", None
+            return Transcript(""), None
         return await transcript(self._transcriber, self._utterance.samples, self._settings.timeout_s)
 
-    async def _patience_s(self, text: str) -> float:
+    async def _patience_s(self, text: Transcript) -> float:
         """How long the silence after `text` must last to end the turn."""
         if self._by_button or words.is_blank(text):
             return 0.0
@@ -201,7 +202,7 @@ class Conversation:
         patience_s = words.patience_s(text)
         # Over a reply the LLM is in use, and the history is not yet settled.
         if patience_s == words.UNSURE_S and self._policy.state is State.TRANSCRIBING:
-            return words.patience_given(await self._chance_of_ending(words.unpunctuated(text)))
+            return await words.judged_patience_s(text, text.sounds_ended, self._chance_of_ending)
         return patience_s
 
     async def _reply(self, prompt: str, hold: Hold, scope: anyio.CancelScope) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from firstword.agent.hearing.detector import CHUNK, Chunk
 from firstword.agent.hearing.transcribers import SAMPLE_RATE, StreamingTranscriber, Transcriber
+from firstword.agent.hearing.transcribers.contract import Transcript
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError, describe
 
@@ -55,13 +56,14 @@ class Utterance:
                 self._stream.feed(samples)
 
 
-async def transcript(transcriber: Transcriber, samples: Samples, timeout_s: float) -> tuple[str, str | None]:
+async def transcript(transcriber: Transcriber, samples: Samples, timeout_s: float) -> tuple[Transcript, str | None]:
     """The words, or else what went wrong."""
     with anyio.move_on_after(timeout_s):
         try:
-            return " ".join((await transcriber(samples)).split()), None
+            text = await transcriber(samples)
+            return text if isinstance(text, Transcript) else Transcript(text), None
         except FirstwordError as error:
-            return "", describe(error)
+            return Transcript(""), describe(error)
         except Exception as error:  # a plug-in may raise anything
-            return "", f"the transcriber failed: {describe(error)}"
-    return "", f"the transcriber gave nothing for {timeout_s:g} s; check it, or raise timeout_s"
+            return Transcript(""), f"the transcriber failed: {describe(error)}"
+    return Transcript(""), f"the transcriber gave nothing for {timeout_s:g} s; check it, or raise timeout_s"

@@ -1,12 +1,12 @@
 """What a transcript says about whose turn it is. The tables are English; other words count as neither kind."""
 
 import re
+from collections.abc import Awaitable, Callable
 
 # How much silence ends a turn. A pause in mid-thought seldom lasts over 700 ms, and speech takes a moment to notice.
-FINISHED_S, LIKELY_S, UNSURE_S, UNFINISHED_S = 0.3, 0.65, 0.76, 1.5
-# An LLM's chance that the message ends here, which few parts of a sentence pass. A higher one earns no shorter wait,
-# since people often go on after what could have been a whole sentence.
-LIKELY_ENDING = 0.02
+FINISHED_S, REQUEST_S, LIKELY_S, UNSURE_S, UNFINISHED_S = 0.3, 0.4, 0.65, 0.76, 1.5
+# Chances that few parts of a sentence pass: that the sentence has ended, and that the whole message has.
+LIKELY_SENTENCE, LIKELY_MESSAGE = 0.02, 0.15
 
 
 def _either(table: str) -> str:
@@ -26,8 +26,8 @@ DANGLING = _either(
     i, i'm, i'd, i'll, i've, we're, we'd, we'll, we've, you're, they're, it's, that's, there's, what's, let's,
     (?:can|could|would|will) you, i (?:want|need|think|mean|was|wonder), i'd like, tell me, let me see"""
 )
-# Words that seldom do anything else.
-CLOSING = _either("thanks, thank you, bye, goodbye, good night, that's all, that's it, never mind")
+# Words that seldom do anything else. Not "bye" alone, which is what Whisper often makes of "I" and a pause.
+CLOSING = _either("thanks, thank you, (?<= )bye, goodbye, good night, that's all, that's it, never mind")
 # Not "yes", "no" or "hello", which people often follow with a pause and more.
 WHOLE_COMMAND = _either("stop, stop it, cancel, continue, go on, go ahead, yes please")
 
@@ -63,5 +63,12 @@ def patience_s(transcript: str) -> float:
     return UNFINISHED_S if re.search(rf"(?:^| ){DANGLING}$", words) else UNSURE_S
 
 
-def patience_given(chance_of_ending: float) -> float:
-    return LIKELY_S if chance_of_ending > LIKELY_ENDING else UNSURE_S
+async def judged_patience_s(
+    transcript: str, sounds_ended: float, chance_of_ending: Callable[[str], Awaitable[float]]
+) -> float:
+    """The silence for words that the tables are unsure of, from how they sounded and how an LLM reads them."""
+    sentence = sounds_ended * await chance_of_ending(unpunctuated(transcript))
+    # A whole sentence may only lead up to the request, as "I need some advice." does. Then the LLM expects more.
+    if sentence > LIKELY_MESSAGE and sentence * await chance_of_ending(transcript) > LIKELY_MESSAGE:
+        return REQUEST_S
+    return LIKELY_S if sentence > LIKELY_SENTENCE else UNSURE_S

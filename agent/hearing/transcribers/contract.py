@@ -6,11 +6,22 @@ and that is where it loads its model or opens its connection.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 from firstword.pipeline.contracts import Samples
 
 SAMPLE_RATE = 16_000
+
+
+class Transcript(str):
+    """Words, with the chance that the last was heard rightly and closed a sentence. Even, if nothing is known."""
+
+    sounds_ended: float
+
+    def __new__(cls, text: str, sounds_ended: float = 0.5) -> Self:
+        transcript = super().__new__(cls, " ".join(text.split()))
+        transcript.sounds_ended = sounds_ended
+        return transcript
 
 
 class Transcriber(Protocol):

@@ -10,7 +10,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from firstword.agent.hearing.transcribers import whisper_files as files
-from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE
+from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE, Transcript
 from firstword.agent.hearing.transcribers.pieces import pieces
 from firstword.agent.hearing.transcribers.whisper_encoder import FULL_WINDOW, Encoder, Heard, Tensor, fitted
 from firstword.agent.llm.decoder import Decoder
@@ -22,6 +22,7 @@ MULTILINGUAL_VOCABULARY = 51_865
 LONGEST_PIECE_S = 25  # near the end of its window, Whisper leaves words for the next one
 QUIETEST_PEAK = 1e-4
 TOKENS_A_STEP = 4
+SENTENCE_MARKS = ".?!"
 
 # A loop is an ending that repeats, in more tokens than a fast talker needs.
 TOKENS_A_SECOND, SPARE_TOKENS = 10, 8
@@ -49,7 +50,7 @@ class _Decoder(Decoder):
 
 
 class _Reading(NamedTuple):
-    text: str
+    text: Transcript
     confidence: float
     finished: bool
     """False if it looped or ran out of room. Then `text` holds the repeated words once."""
@@ -71,6 +72,7 @@ class Reader:
         self._end = self._prompt[0] - 1  # only marks come after it in the vocabulary
         self._no_speech = self._prompt[-1] - 1  # its name varies between models
         self._suppressed = np.array([id_ for id_ in config["suppress_tokens"] if id_ < self._end], np.intp)
+        self._stops = [self._tokenizer.encode(mark, add_special_tokens=False).ids[-1] for mark in SENTENCE_MARKS]
         self._room = config["max_target_positions"] - len(self._prompt)
         self._full_window = full_window
         self._encoder = Encoder(folder / files.ENCODER_FILE, folder / files.PADDING_FILE, config)
@@ -79,35 +81,35 @@ class Reader:
         for _ in self._warm_up():
             pass
 
-    def read(self, samples: Samples) -> Iterator[str | None]:
+    def read(self, samples: Samples) -> Iterator[Transcript | None]:
         """Each item is one step. They are None but for the last, which is the text."""
-        texts = []
+        texts = [Transcript("")]
         for piece in pieces(np.nan_to_num(samples, posinf=0, neginf=0), LONGEST_PIECE_S):
             if np.abs(piece).max() >= QUIETEST_PEAK:
                 texts.append((yield from self._read_piece(piece)))
-        yield " ".join(filter(None, texts))
+        yield Transcript(" ".join(texts), texts[-1].sounds_ended)
 
     def _warm_up(self) -> Iterator[None]:
         """Get the slow first runs over with, and learn what this model makes up in this language."""
         silence = np.zeros(0, np.float32)
         self._said_of_silence = _letters((yield from self._attempt(silence, fitted(silence))).text)
 
-    def _read_piece(self, samples: Samples) -> Generator[None, None, str]:
+    def _read_piece(self, samples: Samples) -> Generator[None, None, Transcript]:
         frames = FULL_WINDOW if self._full_window else fitted(samples)
         reading = yield from self._attempt(samples, frames)
         if self._is_made_up(reading):
-            return ""
+            return Transcript("")
         if not reading.finished and frames < FULL_WINDOW:
             reading = yield from self._attempt(samples, FULL_WINDOW)
             if self._is_made_up(reading):
-                return ""
+                return Transcript("")
         return reading.text
 
     def _attempt(self, samples: Samples, frames: int) -> Generator[None, None, _Reading]:
         decoder = _Decoder(self._session, (yield from self._encoder.encode(samples, frames)))
         plausible = SPARE_TOKENS + TOKENS_A_SECOND * len(samples) // SAMPLE_RATE
         tokens: list[int] = []
-        scores = []
+        scores, stops = [], []
         while len(tokens) < self._room and not (len(tokens) > plausible and _period(tokens)):
             if len(tokens) % TOKENS_A_STEP == 0:
                 yield
@@ -115,10 +117,20 @@ class Reader:
             logits[self._suppressed] = -np.inf
             token = int(logits.argmax())
             scores.append(_log_probability(logits, token))
+            stops.append(scores[-1] + np.logaddexp.reduce(logits[self._stops]) - logits[token])
             if token == self._end:
-                return _Reading(self._tokenizer.decode(tokens).strip(), float(np.mean(scores)), True, decoder)
+                text = Transcript(self._tokenizer.decode(tokens), self._sounds_ended(tokens, scores, stops))
+                return _Reading(text, float(np.mean(scores)), True, decoder)
             tokens.append(token)
-        return _Reading(self._tokenizer.decode(_unlooped(tokens)).strip(), float(np.mean(scores)), False, decoder)
+        return _Reading(Transcript(self._tokenizer.decode(_unlooped(tokens))), float(np.mean(scores)), False, decoder)
+
+    def _sounds_ended(self, tokens: list[int], scores: list[float], stops: list[float]) -> float:
+        """The chance of the last word's last token, and of a sentence's mark after it. Both lists hold logarithms.
+
+        Whisper makes a whole sentence of a broken one, by turning "the" into "there", but is seldom sure of it.
+        """
+        worded = (at for at in reversed(range(len(tokens))) if _letters(self._tokenizer.decode([tokens[at]])))
+        return next((math.exp(scores[at] + stops[at + 1]) for at in worded), 0.0)
 
     def _is_made_up(self, reading: _Reading) -> bool:
         letters = _letters(reading.text)

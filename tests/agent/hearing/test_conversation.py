@@ -6,7 +6,8 @@ import pytest
 
 from firstword.agent import FirstwordError
 from firstword.agent.hearing import PushToTalk, silero
-from firstword.agent.hearing.words import FINISHED_S, LIKELY_S, UNFINISHED_S, UNSURE_S
+from firstword.agent.hearing.transcribers.contract import Transcript
+from firstword.agent.hearing.words import FINISHED_S, LIKELY_S, REQUEST_S, UNFINISHED_S, UNSURE_S
 from firstword.pipeline.contracts import ToolCall
 from tests.agent.hearing.fakes import COUGH, Talk, loudness, transcriber, user
 from tests.fakes import RATE, WORD_S, ToneVoice, on_virtual_clock, scripted
@@ -37,15 +38,31 @@ async def test_the_words_choose_how_much_silence_ends_the_turn(said, patience_s)
     assert talk.said == [f"{said}.", "Done."]
 
 
+@pytest.mark.parametrize(
+    ("sounds_ended", "sentence_ends", "message_ends", "patience_s"),
+    [
+        (0.9, 0.5, 0.9, REQUEST_S),
+        (0.9, 0.9, 0.01, LIKELY_S),  # it leads up to something
+        (0.1, 0.9, 0.9, LIKELY_S),  # it may have been misheard
+        (0.01, 0.9, 0.9, UNSURE_S),
+        (None, 0.9, 0.9, REQUEST_S),  # a transcriber that gives plain text
+        (None, 0.25, 0.9, LIKELY_S),
+    ],
+)
 @on_virtual_clock
-async def test_an_llm_that_judges_endings_shortens_the_wait_after_a_finished_thought():
+async def test_the_llm_and_the_sound_together_shorten_the_wait(sounds_ended, sentence_ends, message_ends, patience_s):
     async def chance_of_ending(messages):
-        return 0.9 if messages[-1]["content"] == "book a table near home" else 0.01
+        chances = {"book a table near home": sentence_ends, "book a table near home.": message_ends}
+        return chances.get(messages[-1]["content"], 0.01)
+
+    async def transcribe(samples):
+        text = await transcriber()(samples)
+        return Transcript(text, sounds_ended) if sounds_ended else text
 
     llm = scripted("Done.", first_s=0, token_s=0)
     llm.chance_of_ending = chance_of_ending
-    [turn] = (await Talk(llm).hear(user("book a table", 0.7, "near home"))).turns
-    assert 0 <= turn.ttfaw_ms - LIKELY_S * 1000 <= CHUNK_MS + 16
+    [turn] = (await Talk(llm, transcriber=transcribe).hear(user("book a table", 0.7, "near home"))).turns
+    assert 0 <= turn.ttfaw_ms - patience_s * 1000 <= CHUNK_MS + 16
 
 
 @on_virtual_clock

@@ -59,6 +59,8 @@ def test_the_diagram_in_the_docs_is_the_table():
     [
         ("Stop.", words.FINISHED_S),
         ("No.", words.UNSURE_S),
+        ("Bye!", words.UNSURE_S),
+        ("Okay, bye!", words.FINISHED_S),
         ("That will do, thank you!", words.FINISHED_S),
         ("I would like a table.", words.UNSURE_S),
         ("Play the band.", words.UNSURE_S),

@@ -164,6 +164,12 @@ async def test_a_whole_question_is_likelier_to_end_than_part_of_one(llm):
     assert 0 <= part < 0.05 < 0.5 < whole <= 1
 
 
+async def test_a_request_is_likelier_to_end_the_message_than_what_leads_up_to_one(llm):
+    request = await llm.chance_of_ending([SYSTEM, user("What is the capital of France?")])
+    lead_in = await llm.chance_of_ending([SYSTEM, user("I need some advice about buying a house.")])
+    assert lead_in < 0.15 < 0.5 < request
+
+
 async def test_each_conversation_keeps_its_own_cache_and_starts_from_the_shared_one(llm, steps):
     await llm.prepare([SYSTEM])
     answers, opening = {}, sum(steps)

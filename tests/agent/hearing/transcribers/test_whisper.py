@@ -63,6 +63,11 @@ async def test_clean_quiet_and_telephone_speech_on_a_fitted_window(whisper, wind
     assert len(windows) == 3 and max(windows) * whisper_encoder.FRAME < len(samples) + RATE
 
 
+async def test_a_whole_sentence_sounds_ended_and_a_broken_one_does_not(whisper):
+    whole, broken = await whisper(framed(MOON)), await whisper(framed("How far away is the,"))
+    assert 0 <= broken.sounds_ended < 0.5 < whole.sounds_ended <= 1
+
+
 async def test_noise_gives_no_words(whisper):
     time = np.arange(RATE, dtype=np.float32) / RATE
     noises = {
