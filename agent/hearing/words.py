@@ -67,8 +67,9 @@ async def judged_patience_s(
     transcript: str, sounds_ended: float, chance_of_ending: Callable[[str], Awaitable[float]]
 ) -> float:
     """The silence for words that the tables are unsure of, from how they sounded and how an LLM reads them."""
-    sentence = sounds_ended * await chance_of_ending(unpunctuated(transcript))
+    sentence = await chance_of_ending(unpunctuated(transcript))
+    heard = sentence * sounds_ended
     # A whole sentence may only lead up to the request, as "I need some advice." does. Then the LLM expects more.
-    if sentence > LIKELY_MESSAGE and sentence * await chance_of_ending(transcript) > LIKELY_MESSAGE:
+    if heard > LIKELY_MESSAGE and heard * await chance_of_ending(transcript) > LIKELY_MESSAGE:
         return REQUEST_S
     return LIKELY_S if sentence > LIKELY_SENTENCE else UNSURE_S

@@ -63,12 +63,10 @@ class LocalLLM:
             pass
 
     async def chance_of_ending(self, messages: list[Message], /) -> float:
-        """Reading the words is most of the work, and the reply to them need not do it again."""
-        with self._writer.decoder() as decoder:
-            steps = self._writer.chance_of_ending(decoder, messages)
-            while (chance := await workers.run_spare_step(lambda: next(steps))) is None:
-                pass
-            return float(chance)
+        steps = self._writer.chance_of_ending(messages[-1])
+        while (chance := await workers.run_spare_step(lambda: next(steps))) is None:
+            pass
+        return float(chance)
 
     async def __call__(self, messages: list[Message], /) -> AsyncIterator[str]:
         with self._writer.decoder() as decoder:

@@ -19,6 +19,11 @@ from firstword.pipeline.inference.sessions import open_session
 LOOP_TOKENS = 12  # no run this long is written twice; shorter ones recur in large numbers and in lists
 TOP_TOKENS = 40  # a small model's long tail is nonsense
 WIND_UP = 0.75  # past this share of its limit, a reply ends with its sentence
+# An ending is judged after this alone. After a few short turns, the model expects nearly any words to be the last.
+JUDGED_AFTER: Message = {
+    "role": "system",
+    "content": "You are a helpful assistant. Reply with one or two short sentences.",
+}
 
 
 class Writer:
@@ -33,6 +38,7 @@ class Writer:
         self._room = context - self._max_tokens
         self._idle: Decoder | None = Decoder(self._session)
         self._expected: list[int] = []
+        self._judged: Decoder | None = None
 
     def fork(self) -> "Writer":
         """The same model with a key-value cache of its own, for another conversation."""
@@ -57,11 +63,13 @@ class Writer:
         finally:
             self._idle = decoder
 
-    def chance_of_ending(self, decoder: Decoder, messages: list[Message]) -> Iterator[float | None]:
+    def chance_of_ending(self, message: Message) -> Iterator[float | None]:
         """None for each step that only reads, and then the probability."""
-        tokens, endings = self._prompts.unclosed(messages, self._room)
+        tokens, endings = self._prompts.unclosed([JUDGED_AFTER, message], self._room)
+        decoder = Decoder(self._session, self._judged)  # a copy, since calls may overlap
         while (logits := decoder.step(tokens)) is None:
             yield None
+        self._judged = decoder
         odds = np.exp(logits - logits.max())
         yield float(odds[endings].sum() / odds.sum())
 

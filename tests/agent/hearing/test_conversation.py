@@ -44,7 +44,7 @@ async def test_the_words_choose_how_much_silence_ends_the_turn(said, patience_s)
         (0.9, 0.5, 0.9, REQUEST_S),
         (0.9, 0.9, 0.01, LIKELY_S),  # it leads up to something
         (0.1, 0.9, 0.9, LIKELY_S),  # it may have been misheard
-        (0.01, 0.9, 0.9, UNSURE_S),
+        (0.9, 0.01, 0.9, UNSURE_S),
         (None, 0.9, 0.9, REQUEST_S),  # a transcriber that gives plain text
         (None, 0.25, 0.9, LIKELY_S),
     ],

@@ -170,6 +170,15 @@ async def test_a_request_is_likelier_to_end_the_message_than_what_leads_up_to_on
     assert lead_in < 0.15 < 0.5 < request
 
 
+async def test_judging_an_ending_neither_depends_on_the_conversation_nor_makes_it_be_read_again(llm, steps):
+    await llm.prepare(LONG)
+    alone = await llm.chance_of_ending([user("Call my mother")])
+    assert await llm.chance_of_ending([*LONG, user("Call my mother")]) == pytest.approx(alone, rel=0.2)
+    steps.clear()
+    await llm.prepare(LONG)
+    assert sum(steps) == 0
+
+
 async def test_each_conversation_keeps_its_own_cache_and_starts_from_the_shared_one(llm, steps):
     await llm.prepare([SYSTEM])
     answers, opening = {}, sum(steps)
