@@ -19,8 +19,9 @@ from firstword.agent.server.engine import Engine
 from firstword.agent.server.realtime.floor import Floor
 from firstword.agent.server.realtime.formats import FORMATS, Format
 from firstword.agent.server.realtime.items import Item, Items
-from firstword.agent.server.realtime.outbox import Change, Outbox, Refused, new_id
+from firstword.agent.server.realtime.outbox import Change, Outbox, new_id
 from firstword.agent.server.realtime.requests import Input
+from firstword.agent.server.refusals import Refused
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.trace import Turn
@@ -29,6 +30,7 @@ STEP_S = 0.032
 KEPT_S = 0.4  # of the audio before speech
 CATCH_UP_S = 0.001  # the rest between steps of audio that came faster than it was spoken
 LONGEST_PACKET_S = 0.25  # more audio than this in one event was not spoken just now
+LIVE_S = 0.5  # speech with more than this waiting behind it is a recording
 ARRIVALS = 2_000
 
 
@@ -136,14 +138,15 @@ class Ears:
         if detection and detection.silence_duration_ms is not None:
             settings = replace(settings, end_of_turn_ms=max(1, detection.silence_duration_ms))
         self._padding = [(-math.inf, 0.0)]
+        # A transcriber may finish its step after the cancel, when other speech has begun.
         with scope, own_stream(self._engine.transcriber) as transcriber:
-            self._conversation = conversation = Conversation(
+            conversation = Conversation(
                 transcriber,
                 settings,
-                answer=self._answer,
-                fail=self._fail,
+                answer=lambda prompt, hold: self._answer(prompt, hold, conversation.spoke_until),
+                fail=lambda error: None if scope.cancel_called else self._fail(error),
                 chance_of_ending=self._floor.chance_of_ending,
-                on_utterance=self._on_utterance,
+                on_utterance=lambda begins: None if scope.cancel_called else self._on_utterance(begins),
                 clock=self._when,
             )
             async with conversation.fed():
@@ -154,6 +157,7 @@ class Ears:
         resampler, step = Resampler(audio.rate, SAMPLE_RATE), audio.size(STEP_S)
         while True:
             await conversation.ready()
+            await anyio.lowlevel.checkpoint_if_cancelled()  # the buffer may be another listener's by now
             unheard = len(self._buffer) - self._heard
             late_s = anyio.current_time() - self._arrivals[-1][1]
             if size := min(step, unheard - unheard % audio.width):
@@ -194,7 +198,7 @@ class Ears:
             self._speaking, self._spoken, self._began_s = True, new_id("item"), max(0.0, self._heard_s - KEPT_S)
             start_ms = round(self._began_s * 1000)
             self._outbox.send("input_audio_buffer.speech_started", audio_start_ms=start_ms, item_id=self._spoken)
-            self._floor.speech_began()
+            self._floor.speech_began(live=self._received_s - self._heard_s < LIVE_S)
         else:
             self._end_speech()
 
@@ -204,12 +208,12 @@ class Ears:
             self._outbox.send("input_audio_buffer.speech_stopped", audio_end_ms=end_ms, item_id=self._spoken)
             self._floor.speech_ended()
 
-    async def _answer(self, prompt: str, hold: Hold) -> None:
+    async def _answer(self, prompt: str, hold: Hold, spoke_until: float) -> None:
         def commit() -> float:
             self._end_speech()
             self._keep(0)
             self._transcribed(self._committed(self._spoken), prompt, self._heard_s - self._began_s)
-            return round(self._place(self._conversation.spoke_until) * 1000, 1)
+            return round(self._place(spoke_until) * 1000, 1)
 
         await anyio.lowlevel.checkpoint_if_cancelled()
         await self._floor.answer(prompt, hold, commit)

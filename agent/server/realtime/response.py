@@ -15,10 +15,11 @@ import anyio
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.realtime.formats import FORMATS
 from firstword.agent.server.realtime.listener import Listener
-from firstword.agent.server.realtime.outbox import Outbox, Refused
+from firstword.agent.server.realtime.outbox import Outbox
 from firstword.agent.server.realtime.output import Output
 from firstword.agent.server.realtime.requests import Options, Playback
-from firstword.agent.server.realtime.voices import Overheard, voice_at
+from firstword.agent.server.realtime.voices import Overheard
+from firstword.agent.server.refusals import Refused
 from firstword.pipeline.contracts import Message, ToolCall, WordTime
 from firstword.pipeline.reply import Reply
 from firstword.pipeline.streams import checked, closing
@@ -49,7 +50,7 @@ class Response:
         self._words: list[WordTime] = []
         self._captioned = 0
         self._timed: Playback | None = None
-        self._voice = Overheard(voice_at(engine, options), self._caption, mute=not output.spoken)
+        self._voice = Overheard(engine.voice_at(options.audio.output.speed), self._caption, mute=not output.spoken)
         self._reply = Reply(
             self._turn,
             marks,
@@ -88,6 +89,7 @@ class Response:
     def interrupt(self, reason: str = "client_cancelled") -> None:
         self.stopped, self.paused = True, False
         self.listener.pause()
+        self._allow_truncation()  # at once: the cancel has to wait for an inference step that has begun
         self.output.close("cancelled", [], reason=reason)
         self._scope.cancel()
 
@@ -153,11 +155,17 @@ class Response:
         turn, message = self._turn, self.output.message
         if not self.output.spoken:
             turn.heard = message.text.strip()
-        elif self._voice.delivery:
-            message.heard_by = partial(self._voice.delivery.heard.text, turn.reply, finished=False)
+        self._allow_truncation()
         if message.status == "completed" and turn.heard == turn.reply.strip():
             turn.interrupted = False  # only the sound's tail was cut
         message.text = turn.heard
+
+    def _allow_truncation(self) -> None:
+        """Words that were never sent stay unheard, whatever the client says."""
+        if self._voice.delivery:
+            heard, sent = self._voice.delivery.heard, self.listener.sent
+            written = "".join(text for _, text in self._turn.tokens)
+            self.output.message.heard_by = lambda seconds: heard.text(written, min(seconds, sent), finished=False)
 
     def _caption(self, words: Sequence[WordTime]) -> None:
         if self._reports:

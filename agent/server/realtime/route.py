@@ -8,15 +8,16 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from firstword.agent.llm.local import own_cache
 from firstword.agent.server import limits
-from firstword.agent.server.access import can_explain, refusal
-from firstword.agent.server.engine import Busy, Engine
+from firstword.agent.server.access import can_explain
+from firstword.agent.server.engine import Engine
 from firstword.agent.server.names import check_model
 from firstword.agent.server.realtime.outbox import Outbox
 from firstword.agent.server.realtime.session import Session
-from firstword.pipeline.errors import FirstwordError
+from firstword.agent.server.refusals import Refused
 
 NORMAL, GOING_AWAY, POLICY, TRY_LATER = 1000, 1001, 1008, 1013
 FAREWELL_S = 0.5
+HEAVY_S, REST = 0.02, 3  # after an event that held the loop this long, a session rests for so many times as long
 GONE = (WebSocketDisconnect, OSError, RuntimeError)  # the last is how a send after a close fails
 
 
@@ -26,9 +27,9 @@ async def realtime(socket: WebSocket) -> None:
         try:
             check_model(socket.query_params.get("model"), engine.settings)
             if socket.query_params.get("intent") == "transcription":
-                raise FirstwordError("this server has no transcription sessions; leave out `intent`")
+                raise Refused("invalid_value", "this server has no transcription sessions; leave out `intent`")
             stack.enter_context(engine.admit("realtime"))
-        except FirstwordError as error:
+        except Refused as error:
             await Connection(socket).refuse(error)
         else:
             stack.enter_context(own_cache())
@@ -42,17 +43,15 @@ class Connection:
         self._active_at = anyio.current_time()
         self._ending = (NORMAL, "")
 
-    async def refuse(self, error: FirstwordError) -> None:
-        busy = isinstance(error, Busy)
-        status, code = (503, "server_busy") if busy else (400, "invalid_value")
+    async def refuse(self, error: Refused) -> None:
         # A page cannot read the answer to a handshake, and not every ASGI server can give one.
         if self._reports or not can_explain(self._socket.scope):
             await self._accept()
-            self._outbox.error(code, str(error))
-            await self._close(TRY_LATER if busy else POLICY, str(error))
+            self._outbox.error(error)
+            await self._close(TRY_LATER if error.status == 503 else POLICY, str(error))
         else:
             with suppress(*GONE):
-                await self._socket.send_denial_response(refusal(status, code, str(error)))
+                await self._socket.send_denial_response(error.response())
 
     async def run(self, engine: Engine) -> None:
         await self._accept()
@@ -66,6 +65,7 @@ class Connection:
             for response in session.floor.unfinished:
                 response.listener.on_clear = None  # no last report will come
             self._scope.cancel()
+        session.close()
         await self._close(*self._ending)
 
     async def _accept(self) -> None:
@@ -76,12 +76,13 @@ class Connection:
         while (message := await self._socket.receive())["type"] == "websocket.receive":
             self._active_at = anyio.current_time()
             if (text := message.get("text")) is None:
-                self._outbox.error("invalid_json", "the message is binary; send JSON as text")
+                self._outbox.error(Refused("invalid_json", "the message is binary; send JSON as text"))
             else:
                 session.handle(text)
+            took = anyio.current_time() - self._active_at
             del message, text  # it may be megabytes
             await self._outbox.room(limits.UNSENT_BYTES)
-            await anyio.lowlevel.checkpoint()  # a flood of events must leave turns for other sessions
+            await anyio.sleep(REST * took if took > HEAVY_S else 0)  # a flood must leave turns for other sessions
 
     async def _deliver(self, scope: anyio.CancelScope) -> None:
         with suppress(*GONE):
@@ -105,7 +106,7 @@ class Connection:
             self._ending = (GOING_AWAY, "the server is shutting down")
         else:
             reason = f"the session was idle for {limits.IDLE_S:g} s; connect again"
-            self._outbox.error("session_expired", reason)
+            self._outbox.error(Refused("session_expired", reason))
             self._ending = (NORMAL, reason)
         self._scope.cancel()
 

@@ -1,5 +1,6 @@
 """Carries out one client's events."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +15,12 @@ from firstword.agent.server.realtime.ears import Ears
 from firstword.agent.server.realtime.floor import Floor
 from firstword.agent.server.realtime.formats import from_base64
 from firstword.agent.server.realtime.items import Item, Items
-from firstword.agent.server.realtime.outbox import Outbox, Refused, new_id
+from firstword.agent.server.realtime.outbox import Outbox, new_id
 from firstword.agent.server.realtime.requests import Options, checked
-from firstword.agent.server.realtime.voices import voice_at
+from firstword.agent.server.refusals import Refused
 from firstword.agent.tools import takes_tools
-from firstword.pipeline.errors import FirstwordError
+
+logger = logging.getLogger("firstword")
 
 Event = dict[str, Any]
 WITH_AUDIO = ("input_audio_buffer.append", "conversation.item.create")
@@ -29,6 +31,7 @@ class Session:
         self._id = new_id("sess")
         self._engine, self._outbox = engine, outbox
         self._items = Items(outbox)
+        self._warned = False
         options = Options.model_construct(model=model or Options().model, instructions=engine.settings.system)
         self.floor = Floor(engine, outbox, self._items, options, tasks, reports)
         self._ears = Ears(engine, outbox, self._items, self.floor, tasks)
@@ -60,10 +63,12 @@ class Session:
             if len(text) > limits.EVENT_CHARACTERS and kind not in WITH_AUDIO:
                 raise Refused("event_too_large", f"the event is over {limits.EVENT_CHARACTERS:,} characters; send less")
             self._handlers[kind](event)
-        except FirstwordError as error:
-            code, param = (error.code, error.param) if isinstance(error, Refused) else ("invalid_value", None)
+        except Refused as refused:
             event_id = event.get("event_id")
-            self._outbox.error(code, str(error), param, event_id[:512] if isinstance(event_id, str) else None)
+            self._outbox.error(refused, event_id[:512] if isinstance(event_id, str) else None)
+
+    def close(self) -> None:
+        self._ears.clear()  # megabytes, which should not wait for the garbage collector
 
     def _announce(self, state: str) -> None:
         options = self.floor.options
@@ -80,9 +85,12 @@ class Session:
         if options.audio.input.transcription:
             check_model(options.audio.input.transcription.model, engine.settings)
         if options.tools and not any(map(takes_tools, members(engine.llm))):
-            message = "this server's LLM cannot call tools; leave them out, or serve another LLM"
-            raise Refused("invalid_value", message, f"{param}.tools")
-        voice_at(engine, options)  # it may refuse the speed
+            # Not an `error`, at which some clients hang up: an LLM is free to call no tool.
+            options.tools = []
+            if not self._warned:
+                logger.warning("A client's tools are ignored, since this LLM cannot call any; serve another --llm")
+            self._warned = True
+        engine.voice_at(options.audio.output.speed)  # it may refuse
         return options
 
     def _update(self, event: Event) -> None:
@@ -115,8 +123,8 @@ class Session:
         if item.role != "assistant" or not item.spoken:
             raise Refused("unsupported_content_type", "only a spoken reply can be truncated; delete this", "item_id")
         item.truncated_at = cut.audio_end_ms / 1000
-        if (latest := self.floor.latest) and latest.output.message is item and not latest.output.active:
-            if self.floor.playing and item.truncated_at < latest.listener.sent:
+        if (latest := self.floor.latest) and latest.output.message is item:
+            if self.floor.playing and (latest.output.active or item.truncated_at < latest.listener.sent):
                 latest.interrupt()
             latest.listener.stop_at(item.truncated_at)
         if item.heard_by and item.said != item.text:
