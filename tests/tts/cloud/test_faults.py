@@ -37,12 +37,14 @@ async def test_a_refused_key_names_its_variable(server, kind):
 
 
 @kinds("url")
-async def test_a_secret_in_the_address_is_not_quoted_back(server, monkeypatch):
+async def test_a_secret_in_the_address_is_not_quoted_back_or_logged(server, monkeypatch, caplog):
+    caplog.set_level("DEBUG")
     monkeypatch.delenv("FIRSTWORD_VOICE_API_KEY")
     monkeypatch.setattr(server, "admits", lambda _: True)
     server.faults = [429]
     async with choose_voice(f"{server.spec}?token={KEY}") as voice:
         assert "[key]" in await failure(voice)
+    assert KEY not in caplog.text
     assert tidy("bad proxy http://me:p@ss@proxy:3128", "") == "bad proxy http://proxy:3128"
 
 
@@ -78,7 +80,7 @@ async def test_a_connection_that_was_dropped_while_idle_costs_nothing(server):
     async with choose_voice(server.spec) as voice:
         server.faults = ["drop"]
         assert await says(voice, "Asked twice.")
-        await until(lambda: [link.settled.is_set() for link in voice._pool._links] == [True, True])
+        await until(lambda: [link.settled.is_set() for link in voice._pool._connections] == [True, True])
         server.drop_connections()
         assert await says(voice, "Dropped just now.")
 
