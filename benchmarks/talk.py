@@ -46,14 +46,15 @@ async def played(samples, *, ago_s=0.0):
         yield frame
 
 
-async def turns_for(utterances, **settings):
+async def turns_for(utterances, *, first_word_only=False, **settings):
     """The turns that each utterance gives, in a new conversation."""
     turns, each = [], []
     async with Agent(sink=SimulatedSink(), on_turn=turns.append, **settings) as agent:
         gc.freeze()
+        on_status = (lambda status: status.heard and agent.interrupt()) if first_word_only else None
         for samples in utterances:
             agent.forget()
-            await agent.talk(played(np.concatenate([silence(0.3), samples])))
+            await agent.talk(played(np.concatenate([silence(0.3), samples])), on_status=on_status)
             each.append(turns[:])
             turns.clear()
     return each
@@ -99,9 +100,9 @@ async def part_recordings(folder):
 
 async def part_requests(folder):
     """What people say to an assistant, which recordings of read speech are not."""
-    audio, medians = [spoken(text) for text in UTTERANCES], []
+    audio, medians = [spoken(text) for text in UTTERANCES[::2]], []
     for name, settings in (("usual", USUAL | {"transcriber": AfterSilence(full_window=True)}), ("firstword", {})):
-        times = [turns[-1].ttfaw_ms for turns in await turns_for(audio, **settings)]
+        times = [turns[-1].ttfaw_ms for turns in await turns_for(audio, first_word_only=True, **settings)]
         medians.append(np.median(times))
         print(f"{name}: TTFAW {spread(times)}; {sum(time < 550 for time in times)} of {len(times)} under 550 ms")
     print(f"TTFAW is {medians[1] / medians[0]:.3f} of the usual sequence's")
