@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import soundfile
-import soundfile
 
 from firstword.pipeline.trace import read_trace
 from tests.agent.profile import planted
