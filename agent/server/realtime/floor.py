@@ -11,7 +11,7 @@ from firstword.agent.backends import members
 from firstword.agent.hearing import words
 from firstword.agent.llm.local import LocalLLM
 from firstword.agent.server.engine import Engine
-from firstword.agent.server.realtime.items import Items
+from firstword.agent.server.realtime.items import Item, Items
 from firstword.agent.server.realtime.outbox import Outbox
 from firstword.agent.server.realtime.output import Output
 from firstword.agent.server.realtime.requests import Options, TurnDetection
@@ -42,6 +42,7 @@ class Floor:
         self._lock = anyio.Lock(fast_acquire=True)
         self._pace = Pace(shared_cores=any(isinstance(llm, LocalLLM) for llm in members(engine.llm)[:1]))
         self._guess: Response | None = None
+        self._truncated: Response | None = None  # while it was active, so that a cancel may follow
         self._preparing = anyio.CancelScope()
 
     @property
@@ -66,8 +67,19 @@ class Floor:
         active = playing and (playing.output.active or self._reports)
         if playing:
             playing.interrupt()
-        if not active:
+        if self._truncated and self._truncated is self.latest:
+            self._truncated = None
+        elif not active:
             raise Refused("response_cancel_not_active", "no response is in progress; there is nothing to cancel")
+
+    def truncate(self, item: Item, seconds: float) -> None:
+        """The client has stopped playing `item`, so nothing more of it can be heard."""
+        if (latest := self.latest) and latest.output.message is item:
+            if latest.output.active:
+                self._truncated = latest
+            if self.playing and (latest.output.active or seconds < latest.listener.sent):
+                latest.interrupt()
+            latest.listener.stop_at(seconds)
 
     def drop_guess(self) -> None:
         """Call this when anything that it was made from changes."""

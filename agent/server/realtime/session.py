@@ -123,10 +123,7 @@ class Session:
         if item.role != "assistant" or not item.spoken:
             raise Refused("unsupported_content_type", "only a spoken reply can be truncated; delete this", "item_id")
         item.truncated_at = cut.audio_end_ms / 1000
-        if (latest := self.floor.latest) and latest.output.message is item:
-            if self.floor.playing and (latest.output.active or item.truncated_at < latest.listener.sent):
-                latest.interrupt()
-            latest.listener.stop_at(item.truncated_at)
+        self.floor.truncate(item, item.truncated_at)
         if item.heard_by and item.said != item.text:
             self.floor.drop_guess()
         end_ms = round(cut.audio_end_ms)

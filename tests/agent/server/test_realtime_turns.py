@@ -134,7 +134,9 @@ async def test_a_truncation_ends_a_reply_in_progress_and_holds_at_once():
         client.send("conversation.item.retrieve", item_id=item_id)
         assert (await client.response())["status"] == "cancelled"
         assert (await client.until("conversation.item.retrieved"))["item"]["content"][0]["transcript"] == "Here is"
+        client.send("response.cancel")  # some clients send the two in this order
         await anyio.sleep(1)
+    assert not client.all("error")
     assert client.app.turns[0].heard == "Here is"
 
 
