@@ -13,6 +13,7 @@ from firstword.agent.settings import Settings
 from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import LanguageModel, Voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.placement import placed
 from firstword.pipeline.trace.records import without_credentials
 from firstword.tts import choose_voice
@@ -96,6 +97,11 @@ class Backends:
 
     async def open(self, *backends: object) -> None:
         """Enter those that are context managers and are not open yet."""
+        if self._settings.device not in ("auto", "cpu"):  # or a chain would go on without a device that is missing
+            from firstword.pipeline.inference.sessions import device_to_use
+
+            with placed(self._settings.device):
+                await workers.load(device_to_use)
         with ungrouped():
             async with anyio.create_task_group() as opening:
                 for backend in backends:

@@ -13,8 +13,6 @@ from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import Accepts, ChangesSpeed, Phrase, Speech, Voice, Warms, Word
 from firstword.pipeline.delivery import require_voice
 from firstword.pipeline.errors import FirstwordError, describe
-from firstword.pipeline.inference import workers
-from firstword.pipeline.inference.placement import placement
 from firstword.pipeline.streams import closing
 from firstword.tts.attempt import Attempt, Script
 from firstword.tts.cache import CachedVoice
@@ -89,10 +87,6 @@ class FallbackVoice(Chain[Voice]):
         raise FirstwordError(problem)
 
     async def _open(self) -> None:
-        if placement().device not in ("auto", "cpu"):  # or espeak-ng would stand in for a device that is missing
-            from firstword.pipeline.inference.sessions import device_to_use
-
-            await workers.load(device_to_use)
         await super()._open()
         self._follow_first()
         if self.last_resort and self.last_resort not in self.links:

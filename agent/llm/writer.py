@@ -32,7 +32,7 @@ class Writer:
             self._prompts = Prompts(folder / TOKENIZER_FILE, **json.loads((folder / SETTINGS_FILE).read_bytes()))
         except (OSError, ValueError) as error:
             raise damaged(folder, error) from error
-        self._session = open_session(folder / MODEL_FILE)
+        self._session = open_session(folder / MODEL_FILE, suits_gpu=False)
         context: int = self._session.get_inputs()[-1].shape[2]
         self._max_tokens = min(max_tokens, context // 2)
         self._room = context - self._max_tokens

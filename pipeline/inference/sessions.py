@@ -14,7 +14,7 @@ import onnxruntime
 
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import cache, providers
-from firstword.pipeline.inference.placement import placement
+from firstword.pipeline.inference.placement import placed, placement
 
 __all__ = [
     "Session",
@@ -49,7 +49,11 @@ def device_to_use() -> str:
     return "cpu"
 
 
-def open_session(path: Path) -> Session:
+def open_session(path: Path, *, suits_gpu: bool = True) -> Session:
+    """A graph with operators that CUDA lacks would cross to the CPU in every layer, so `auto` leaves it there."""
+    if placement().device == "auto" and not suits_gpu:
+        with placed("cpu"):
+            return open_session(path)
     asked, device = placement().device, device_to_use()
     try:
         session = _open(path, device)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from firstword.agent.hearing.transcribers.mels import FLOOR, HOP, log_mels
 from firstword.pipeline.contracts import Samples
+from firstword.pipeline.inference.placement import placed
 from firstword.pipeline.inference.sessions import Session, onnxruntime, open_session
 
 Tensor: TypeAlias = NDArray[np.float32]
@@ -36,7 +37,7 @@ class Heard(NamedTuple):
 
 class Encoder:
     def __init__(self, path: Path, padding: Path, config: dict[str, Any]) -> None:
-        self._session = open_session(path)
+        self._session = open_session(path, suits_gpu=False)
         self._padding: Tensor = np.load(padding)
         self._bands: int = config["num_mel_bins"]
         self._layers: int = config["encoder_layers"]
@@ -64,7 +65,8 @@ def fitted(samples: Samples) -> int:
 
 def padding_of(path: Path, config: dict[str, Any]) -> Tensor:
     """The sampled keys and values of 30 s of silence, shaped (stage, 2, 1, heads, frames, head size)."""
-    session = open_session(path)
+    with placed("cpu"):
+        session = open_session(path)
     _, heads, _, head_size = session.get_inputs()[2].shape
     nothing = np.zeros((2, 1, heads, 0, head_size), np.float32)
     bias = np.zeros((1, 1, FULL_WINDOW, FULL_WINDOW), np.float32)

@@ -76,7 +76,7 @@ class Reader:
         self._room = config["max_target_positions"] - len(self._prompt)
         self._full_window = full_window
         self._encoder = Encoder(folder / files.ENCODER_FILE, folder / files.PADDING_FILE, config)
-        self._session = open_session(folder / files.DECODER_FILE)
+        self._session = open_session(folder / files.DECODER_FILE, suits_gpu=False)
         self._said_of_silence = ""
         for _ in self._warm_up():
             pass

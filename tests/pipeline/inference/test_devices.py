@@ -94,6 +94,12 @@ def test_a_broken_file_is_not_blamed_on_the_device_and_nobody_is_told_to_delete_
             open_session(graph)
 
 
+@pytest.mark.parametrize(("asked", "used"), [("auto", "cpu"), ("cuda", "cuda")])
+def test_a_graph_that_does_not_suit_the_gpu_goes_there_only_when_asked(graph, pretend_gpu, asked, used):
+    with placed(asked):
+        assert device_of(open_session(graph, suits_gpu=False)) == used
+
+
 def test_cuda_does_not_search_for_algorithms_on_each_new_shape():
     assert providers.listed("cuda") == [
         ("CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC"}),
