@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from firstword.agent.agent import Agent
+    from firstword.agent.settings import load_settings
     from firstword.pipeline.errors import FirstwordError
     from firstword.pipeline.trace import Turn
 else:
@@ -16,4 +17,4 @@ else:
         return getattr(import_module("firstword.agent.agent"), name)
 
 
-__all__ = ["Agent", "FirstwordError", "Turn"]
+__all__ = ["Agent", "FirstwordError", "Turn", "load_settings"]

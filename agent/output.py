@@ -16,7 +16,7 @@ logger = logging.getLogger("firstword")
 
 
 def speaker(settings: Settings) -> DeviceSink:
-    return DeviceSink(settings.speaker, latency=settings.buffer_ms / 1000 if settings.buffer_ms else None)
+    return DeviceSink(settings.speaker, buffer_ms=settings.buffer_ms)
 
 
 @asynccontextmanager

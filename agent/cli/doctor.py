@@ -15,12 +15,8 @@ from firstword.agent.backends import label, llm_links, voice_links
 from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import plain, show_json
-from firstword.agent.hearing import Microphone
-from firstword.agent.hearing.transcribers import choose_transcriber
 from firstword.agent.llm.remote import RemoteLLM
-from firstword.agent.output import speaker
 from firstword.agent.settings import Settings, load_settings
-from firstword.pipeline.audio import FileSink, NoDevice
 from firstword.pipeline.chain import Link
 from firstword.pipeline.errors import describe
 from firstword.pipeline.inference.cache import cache_folder
@@ -69,6 +65,9 @@ def doctor(flags: Flags) -> None:
 
 
 async def _speaker(settings: Settings) -> Outcome:
+    from firstword.agent.output import speaker
+    from firstword.pipeline.audio import FileSink, NoDevice
+
     if settings.out:
         FileSink(settings.out).check()
         return "ok", f"none needed; {settings.out} can be written"
@@ -95,6 +94,9 @@ async def _devices(settings: Settings) -> Outcome:
 
 
 async def _microphone(settings: Settings) -> Outcome:
+    from firstword.agent.hearing import Microphone
+    from firstword.pipeline.audio import NoDevice
+
     try:
         async with Microphone(settings.microphone) as microphone:
             return "ok", microphone.name
@@ -158,6 +160,8 @@ async def _link(link: Link[Any]) -> Outcome:
 
 
 async def _transcriber(settings: Settings) -> Outcome:
+    from firstword.agent.hearing.transcribers import choose_transcriber
+
     return await _loads(label(settings.transcriber), choose_transcriber(settings.transcriber), "talk")
 
 

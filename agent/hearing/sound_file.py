@@ -11,15 +11,17 @@ import numpy as np
 
 from firstword.agent.hearing.frames import SAMPLE_RATE, Frame
 from firstword.pipeline.audio.resample import Resampler
+from firstword.pipeline.audio.wav import RATES
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError
 
 FRAME = SAMPLE_RATE * 16 // 1000
 BLOCK_S = 0.25
+LONGEST_HEADER = 4096  # bytes; a recorder that was cut off leaves audio behind a length of 0
 
 
 class SoundFile:
-    """A WAV, FLAC, MP3 or Ogg file, at any rate and with any number of channels."""
+    """A WAV, FLAC, MP3 or Ogg file, at 4 to 384 kHz and with any number of channels."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
@@ -51,6 +53,10 @@ class SoundFile:
 
         try:
             with self.path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
+                if file.samplerate not in RATES:
+                    raise FirstwordError(f"{self.path} claims a rate of {file.samplerate} Hz; convert it to 16 kHz")
+                if not file.frames and os.fstat(raw.fileno()).st_size > LONGEST_HEADER:
+                    raise FirstwordError(f"{self.path} has a header that says it is empty; save or convert it again")
                 yield file
         except OSError as error:
             raise FirstwordError(f"cannot read {self.path} ({error.strerror}); check the path") from error

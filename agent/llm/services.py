@@ -63,7 +63,7 @@ def ollama(model: str) -> Service:
 
 def at_url(url: str, model: str | None) -> Service:
     return Service(
-        "the LLM server", checked_url(url, "the LLM's base URL"), model or None, *key_from("FIRSTWORD_API_KEY")
+        "the LLM server", checked_url(url, "the LLM's base URL"), model or None, *key_from("FIRSTWORD_LLM_API_KEY")
     )
 
 

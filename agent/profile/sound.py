@@ -31,7 +31,7 @@ class Sound:
 
 class _CopyingDevice(DeviceSink):
     def __init__(self, settings: Settings, listener: Callable[[Samples, int], None]) -> None:
-        super().__init__(settings.speaker, latency=settings.buffer_ms / 1000 if settings.buffer_ms else None)
+        super().__init__(settings.speaker, buffer_ms=settings.buffer_ms)
         self._copy_to = listener
 
     def begin(self, sample_rate: int) -> None:

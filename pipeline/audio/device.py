@@ -27,15 +27,15 @@ class DeviceSink:
     """Plays through `device`: part of a name, an index, or None for the default.
 
     The stream stays open between replies, playing silence, so that no reply waits for it to start.
-    `latency` is the size of the device's buffer in seconds, or None for the smallest that it offers.
+    `buffer_ms` is the size of the device's buffer, or None for the smallest that it offers.
     """
 
-    def __init__(self, device: str | int | None = None, *, latency: float | None = None) -> None:
+    def __init__(self, device: str | int | None = None, *, buffer_ms: float | None = None) -> None:
         self.name = ""
         self.latency = 0.0
         self.monitor: Callable[[Samples, int, float], None] | None = None
         """Called on the device's thread with each block that it plays, its rate, and when it sounds."""
-        self._wanted = (int(device) if isinstance(device, str) and device.isdigit() else device, latency)
+        self._wanted = (int(device) if isinstance(device, str) and device.isdigit() else device, buffer_ms)
         self._stream: Any = None
         self._playout = Playout(48_000)
         self._resampler: Resampler
@@ -109,13 +109,14 @@ class DeviceSink:
         return not self._stream.active or time.monotonic() - self._called_at > DEAD_AFTER_S
 
     def _open(self) -> None:
-        device, latency = self._wanted
+        device, buffer_ms = self._wanted
+        latency = buffer_ms / 1000 if buffer_ms else "low"
         with opening() as sounddevice:
             try:
                 info = sounddevice.query_devices(device, "output")
                 self.name, self._rate = info["name"], int(info["default_samplerate"])
                 self._stream = sounddevice.OutputStream(
-                    self._rate, device=device, channels=1, latency=latency or "low", callback=self._fill
+                    self._rate, device=device, channels=1, latency=latency, callback=self._fill
                 )
                 self.latency = self._stream.latency
                 self._stream.start()

@@ -123,7 +123,7 @@ def test_without_portaudio_a_wav_is_written_and_one_line_says_where_and_why(tmp_
         (["--config", "wrong.toml"], "did you mean 'voice'"),
         (["--out", "missing/a.wav"], "cannot write missing/a.wav"),
         (["--llm", "{dead}"], "does not answer"),
-        (["--llm", "{locked}"], "FIRSTWORD_API_KEY"),
+        (["--llm", "{locked}"], "FIRSTWORD_LLM_API_KEY"),
     ],
 )
 def test_bad_input_gets_one_line_and_a_failing_exit(arguments, cause):

@@ -8,6 +8,7 @@ import soxr
 from firstword.agent.hearing import Frame, SoundFile, silero
 from firstword.agent.hearing.detector import Detector
 from firstword.agent.hearing.echo import EchoCanceller
+from firstword.pipeline.errors import FirstwordError
 from tests.fakes import on_virtual_clock, tone
 from tests.speaking import RATE, silence, spoken
 
@@ -65,3 +66,15 @@ async def test_a_recording_of_any_kind_comes_at_16_khz_in_real_time(tmp_path, su
     samples = np.concatenate([frame.samples for frame in frames])
     assert frames[-1].end - frames[0].at == pytest.approx(1, abs=0.01)
     assert np.abs(np.fft.rfft(samples, RATE)).argmax() == 200
+
+
+@pytest.mark.parametrize(
+    ("offset", "number", "cause"), [(24, 1, "claims a rate of 1 Hz"), (40, 0, "header that says it is empty")]
+)
+def test_a_recording_with_a_false_header_is_refused(tmp_path, offset, number, cause):
+    soundfile.write(path := tmp_path / "in.wav", tone(1, RATE), RATE)
+    data = bytearray(path.read_bytes())
+    data[offset : offset + 4] = number.to_bytes(4, "little")
+    path.write_bytes(data)
+    with pytest.raises(FirstwordError, match=cause):
+        SoundFile(path)

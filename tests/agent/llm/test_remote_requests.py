@@ -63,7 +63,7 @@ async def test_nothing_meant_for_openai_reaches_another_host(server, monkeypatch
     for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, "private")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: private\nauthorization: private")
-    monkeypatch.setenv("FIRSTWORD_API_KEY", "own-key")
+    monkeypatch.setenv("FIRSTWORD_LLM_API_KEY", "own-key")
     async with choose_llm(server.url) as llm:
         await answer(llm)
     assert {request.headers["authorization"] for request in server.requests} == {"Bearer own-key"}

@@ -145,7 +145,7 @@ async def test_a_redirect_does_not_take_the_key_elsewhere(server, kind):
 @kinds("url")
 async def test_a_base_url_gets_no_vendors_key_and_no_proxy(server, monkeypatch):
     monkeypatch.delenv(choose.COMPATIBLE.key_variable)
-    for variable in (*(vendor.key_variable for vendor in VENDORS.values()), "FIRSTWORD_API_KEY"):
+    for variable in (*(vendor.key_variable for vendor in VENDORS.values()), "FIRSTWORD_LLM_API_KEY"):
         monkeypatch.setenv(variable, KEY)
     for variable, value in {"http_proxy": dead_url(), "no_proxy": "", "NO_PROXY": ""}.items():
         monkeypatch.setenv(variable, value)
