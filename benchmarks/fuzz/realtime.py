@@ -36,7 +36,7 @@ REPLIES = (
     ["Here is one more part of it. "] * 7,
     ["Let me look.", ToolCall("one", "weather", "{"), ToolCall("", "weather", "")],
     [ToolCall("one", "weather", "{}")],
-    ["Well, ", OSError("no route")],
+    ["Well, ", OSError],
     ["A broken voice."],
     [],
 )
@@ -201,8 +201,8 @@ async def run(choose, scenario, voice, patience_s):
         if calls != [one["tool_call_id"] for one in messages if one["role"] == "tool"]:
             faults.append("a call has no result")
         for step in [0.15, *replies.choice(REPLIES)]:
-            if isinstance(step, Exception):
-                raise step
+            if step is OSError:
+                raise OSError("no route")
             yield await anyio.sleep(step) if isinstance(step, float) else step
 
     faults, replies = [], random.Random(choose.ConsumeUInt(1))
