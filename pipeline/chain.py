@@ -108,6 +108,9 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
         """Make the smallest request that shows a backend to be working. It holds nothing that a user said."""
         raise NotImplementedError
 
+    def _trial_s(self, backend: T) -> float:
+        return self._deadline_s
+
     def _in_turn(self) -> Iterator[tuple[Link[T], bool]]:
         """Each backend to ask, the resting ones last, and whether it has a deadline. The last hope has none."""
         left = [link for link in self.links if link.is_open]
@@ -142,13 +145,13 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
         link.problem = None
 
     async def _problem_with(self, link: Link[T]) -> str | None:
-        with anyio.move_on_after(self._deadline_s):
+        with anyio.move_on_after(limit_s := self._trial_s(link.backend)):
             try:
                 await self._try_out(link.backend)
             except Exception as error:
                 return describe(error)
             return None
-        return self._silence(self._deadline_s)
+        return self._silence(limit_s)
 
     def _silence(self, seconds: float) -> str:
         return f"nothing came for {seconds * 1000:.0f} ms; check it, or raise {self.kind.lower()}_deadline_ms"

@@ -16,7 +16,7 @@ from firstword.tts import espeak
 from firstword.tts.diacritics import restorer_for
 from firstword.tts.level import trimmed
 from firstword.tts.local import LocalVoice
-from firstword.tts.pace import timed
+from firstword.tts.timing import timed
 
 WORDS_A_MINUTE = 175
 SLOWEST, FASTEST = 80, 449  # past this it stretches the audio afterwards, and its word times are wrong

@@ -102,10 +102,8 @@ class FallbackVoice(Chain[Voice]):
     def _admit(self, backend: Voice) -> None:
         require_voice(backend)
 
-    async def _problem_with(self, link: Link[Voice]) -> str | None:
-        patient = copy.copy(self)
-        patient._deadline_s += getattr(link.backend, "rendering_s", 0.0)
-        return await Chain._problem_with(patient, link)
+    def _trial_s(self, backend: Voice) -> float:
+        return self._deadline_s + float(getattr(backend, "rendering_s", 0.0))
 
     async def _try_out(self, backend: Voice) -> None:
         await try_out(_uncached(backend))

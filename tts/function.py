@@ -9,7 +9,7 @@ from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.streams import closing
 from firstword.pipeline.trace import stage
-from firstword.tts.pace import CHARACTERS_A_SECOND, shared
+from firstword.tts.timing import CHARACTERS_A_SECOND, shared
 
 
 @dataclass

@@ -10,7 +10,7 @@ from firstword.pipeline.contracts import Accepts, Phrase, Speech
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import workers
 from firstword.tts.diacritics import Restorer
-from firstword.tts.pace import checked_speed
+from firstword.tts.timing import checked_speed
 
 LARGEST_TEXT = 2**22  # bytes; a table of symbols or speakers takes a hundredth of this
 

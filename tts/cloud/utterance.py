@@ -15,7 +15,7 @@ from firstword.pipeline.trace import stage
 from firstword.tts.cloud.decoder import Decoder
 from firstword.tts.cloud.vendors import SAMPLE_RATE, Service
 from firstword.tts.cloud.word_times import WordTimes
-from firstword.tts.pace import CHARACTERS_A_SECOND, SLOW_CHARACTERS_A_SECOND
+from firstword.tts.timing import CHARACTERS_A_SECOND, SLOW_CHARACTERS_A_SECOND
 
 SILENT = 0.001  # -60 dBFS: far below the quietest consonant, so trimming up to here clips nothing
 LONGEST_S = 10.0  # and a second for each character; past that it is not saying the phrase

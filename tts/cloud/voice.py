@@ -11,7 +11,7 @@ from firstword.pipeline.contracts import Accepts, Phrase, Speech
 from firstword.pipeline.errors import ungrouped
 from firstword.pipeline.inference import workers
 from firstword.tts.cloud.vendors import SAMPLE_RATE, Service
-from firstword.tts.pace import checked_speed
+from firstword.tts.timing import checked_speed
 
 if TYPE_CHECKING:
     from firstword.tts.cloud.pool import Pool

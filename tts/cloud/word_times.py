@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from firstword.pipeline.contracts import Word, WordTime
-from firstword.tts.pace import shared
+from firstword.tts.timing import shared
 
 
 class WordTimes:

@@ -22,8 +22,8 @@ from firstword.tts.kokoro.model import MOST_PHONEMES, SAMPLE_RATE, Model, Render
 from firstword.tts.kokoro.sounds import respelled
 from firstword.tts.level import ROOM_TONE, amplified, trimmed
 from firstword.tts.local import LocalVoice
-from firstword.tts.pace import timed
 from firstword.tts.phonemes import MARKS, phonemize
+from firstword.tts.timing import timed
 
 GAIN = 1.6  # about as loud as the Piper voices
 SENTENCE_PAUSE_S = 0.45

@@ -16,7 +16,7 @@ from firstword.pipeline.trace import stage
 from firstword.tts.diacritics import restorer_for
 from firstword.tts.level import ROOM_TONE, amplified, trimmed
 from firstword.tts.local import LocalVoice
-from firstword.tts.pace import timed
+from firstword.tts.timing import timed
 from firstword.tts.two_stage.model import Frames, Model
 from firstword.tts.windows import SMALLEST, WindowSizes
 
