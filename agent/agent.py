@@ -5,7 +5,6 @@ Importing this is quick: numpy, audio and the text tables load when an agent ope
 
 from __future__ import annotations
 
-import logging
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
@@ -16,24 +15,23 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import anyio
 from anyio.abc import TaskGroup
 
-from firstword.agent.backends import Backends, blaming, label, listed, llm_for, members, voice_for
+from firstword.agent import extras
+from firstword.agent.backends import Backends, label, listed, llm_for, members, voice_for
 from firstword.agent.exchange import Exchange, require_tool_support
 from firstword.agent.history import History
 from firstword.agent.llm.local import LocalLLM
 from firstword.agent.settings import load_settings
 from firstword.agent.tools import Toolbox
-from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, Sink, ToolCall, Voice, Warms
+from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, Sink, ToolCall, Voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 from firstword.pipeline.hold import Hold
-from firstword.pipeline.trace import Turn, stage
+from firstword.pipeline.trace import Turn
 from firstword.pipeline.trace.marks import Marks
 
 if TYPE_CHECKING:
     from firstword.agent.hearing import Frame, Status
     from firstword.agent.hearing.transcribers import Transcriber
     from firstword.pipeline.reply import Reply, Source
-
-logger = logging.getLogger("firstword")
 
 
 class Agent(anyio.AsyncContextManagerMixin):
@@ -163,7 +161,8 @@ class Agent(anyio.AsyncContextManagerMixin):
             self._cold = not self.settings.warm
             try:
                 if self.settings.warm:
-                    await self._warm()
+                    await self._load()
+                    await extras.warm(self._llm, self._voice, self.history)
                 yield self
             finally:
                 self.interrupt()
@@ -180,18 +179,6 @@ class Agent(anyio.AsyncContextManagerMixin):
         if isinstance(self._given_sink, AbstractAsyncContextManager):
             await stack.enter_async_context(self._given_sink)
         return self._given_sink
-
-    async def _warm(self) -> None:
-        from firstword.pipeline.text import speakable
-
-        await self._load()
-        speakable("It is 5 p.m., and *warm*.", language=self._voice.language)  # its first use is slow
-        if isinstance(self._llm, Prepares):
-            with blaming(self._llm):
-                await self._llm.prepare(self.history)
-        if isinstance(self._voice, Warms):
-            with blaming(self._voice):
-                await self._voice.warm()
 
     async def _load(self) -> None:
         from firstword.pipeline.delivery import require_voice
@@ -227,12 +214,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         if not isinstance(self._llm, JudgesEndings):
             return 0.0
         self._preparing.cancel()
-        try:
-            with stage("llm_first_token"):
-                return await self._llm.chance_of_ending([*self.history, {"role": "user", "content": words}])
-        except Exception as error:  # if it matters, the reply meets it too, and reports it
-            logger.debug("the LLM could not judge an ending: %s", describe(error))
-            return 0.0
+        return await extras.chance_of_ending(self._llm, [*self.history, {"role": "user", "content": words}])
 
     async def _speak(
         self, turn: Turn, source: Source, exchange: Exchange | None = None, hold: Hold | None = None
@@ -277,14 +259,7 @@ class Agent(anyio.AsyncContextManagerMixin):
         self._history.add(exchange.messages())
         if self._tasks and isinstance(self._llm, Prepares):
             self._preparing = anyio.CancelScope()
-            self._tasks.start_soon(self._prepare, self._llm, self._preparing)
-
-    async def _prepare(self, llm: Prepares, scope: anyio.CancelScope) -> None:
-        with scope:
-            try:
-                await llm.prepare(self.history)
-            except Exception as error:  # if it matters, the next turn meets it too, and reports it
-                logger.debug("the LLM could not prepare: %s", describe(error))
+            self._tasks.start_soon(extras.prepare, self._llm, lambda: self.history, self._preparing)
 
 
 def _labels(backends: object) -> str | list[str]:

@@ -95,7 +95,7 @@ class Conversation:
     async def ready(self) -> None:
         """Hold back audio that comes faster than speech until a turn that must be over has been dealt with."""
         await anyio.lowlevel.checkpoint_if_cancelled()
-        patience_s = max(words.UNFINISHED_S, (self._settings.end_of_turn_ms or 0) / 1000)
+        patience_s = (self._settings.end_of_turn_ms or 0) / 1000 or words.UNFINISHED_S
         while self._policy.state is State.ANSWERING or (  # noqa: ASYNC110
             self._policy.state is State.TRANSCRIBING and self._now > self.spoke_until + patience_s
         ):

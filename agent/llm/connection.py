@@ -5,8 +5,10 @@ import os
 from collections.abc import AsyncIterator
 from typing import Any
 
+import anyio
 import httpx2
 import openai
+from anyio.abc import TaskGroup
 
 from firstword.agent.llm.chunks import error_text
 from firstword.agent.llm.services import Service
@@ -57,8 +59,15 @@ class Connection:
         """Whether the latest request left a connection that the server has not closed. Ask between requests."""
         return self._socket is not None and not self._socket.get_extra_info("is_readable")
 
-    async def aclose(self) -> None:
-        await self._client.close()
+    async def close_after(self, tasks: TaskGroup) -> None:
+        """End the tasks that keep it warm, and then close."""
+        tasks.cancel_scope.cancel()
+        try:
+            # Shown the caller's exception, the task group would wrap it in an exception group.
+            await tasks.__aexit__(None, None, None)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._client.close()
 
     async def list_models(self) -> list[str]:
         try:

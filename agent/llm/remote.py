@@ -51,14 +51,10 @@ class RemoteLLM:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._tasks.cancel_scope.cancel()
         try:
-            # Shown the caller's exception, the task group would wrap it in an exception group.
-            await self._tasks.__aexit__(None, None, None)
+            await self._connection.close_after(self._tasks)
         finally:
-            connection, self._entered = self._connection, None
-            with anyio.CancelScope(shield=True):
-                await connection.aclose()
+            self._entered = None
 
     async def prepare(self, messages: list[Message], /) -> None:
         """Open a connection, and from now on keep one open. A fault is left for the next turn to report."""

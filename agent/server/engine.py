@@ -7,6 +7,7 @@ from typing import Self
 
 import anyio
 
+from firstword.agent import extras
 from firstword.agent.backends import Backends, blaming, label, listed, llm_for, voice_for
 from firstword.agent.hearing import silero
 from firstword.agent.hearing.transcribers import Transcriber, choose_transcriber
@@ -17,10 +18,9 @@ from firstword.agent.server.refusals import Refused
 from firstword.agent.server.watching import Watch
 from firstword.agent.settings import Settings
 from firstword.pipeline.audio.resample import Resampler
-from firstword.pipeline.contracts import ChangesSpeed, LanguageModel, Prepares, Voice, Warms
+from firstword.pipeline.contracts import ChangesSpeed, LanguageModel, Voice
 from firstword.pipeline.delivery import require_voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
-from firstword.pipeline.text import speakable
 from firstword.pipeline.trace import Turn
 from firstword.tts.choose import LOCAL
 
@@ -147,16 +147,11 @@ class Engine(anyio.AsyncContextManagerMixin):
 
     async def _warm(self) -> None:
         """First uses are slow, and would hold up every session."""
-        speakable("It is 5 p.m., and *warm*.", language=self.voice.language)
         silero.speech_probability()
         Resampler(1, 1)
-        if isinstance(self.llm, Prepares):
-            with blaming(self.llm):
-                await self.llm.prepare(History(self.settings.system, 0).messages)
-        with blaming(self.voice):
-            if isinstance(self.voice, Warms):
-                await self.voice.warm()
-            if self._measures:
+        await extras.warm(self.llm, self.voice, History(self.settings.system, 0).messages)
+        if self._measures:
+            with blaming(self.voice):
                 self.max_sessions = await capacity.measured_capacity(self.voice)
 
     @property

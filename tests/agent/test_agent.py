@@ -43,6 +43,7 @@ async def test_the_llm_sees_the_conversation_and_prepares_between_turns():
     llm.prepare = prepare
     async with Agent(llm, ToneVoice(), sink=Recorder(), system="Be brief.") as agent:
         await agent.reply("One")
+        await anyio.sleep(1)
         await agent.say("This is not part of it.")
         await agent.reply("Two")
         agent.forget()

@@ -49,14 +49,10 @@ class _Uploader(ABC):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._tasks.cancel_scope.cancel()
         try:
-            # Shown the caller's exception, the task group would wrap it in an exception group.
-            await self._tasks.__aexit__(None, None, None)
+            await self._connection.close_after(self._tasks)
         finally:
-            connection, self._entered = self._connection, None
-            with anyio.CancelScope(shield=True):
-                await connection.aclose()
+            self._entered = None
 
     def begin(self) -> None:
         if not self._busy and not self._connection.is_open:

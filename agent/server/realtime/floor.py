@@ -1,12 +1,12 @@
 """Which response has the floor in one session, and what the user's speech does to it."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
+from firstword.agent import extras
 from firstword.agent.backends import members
 from firstword.agent.hearing import words
 from firstword.agent.llm.local import LocalLLM
@@ -18,13 +18,9 @@ from firstword.agent.server.realtime.requests import Options, TurnDetection
 from firstword.agent.server.realtime.response import Response
 from firstword.agent.server.refusals import Refused
 from firstword.pipeline.contracts import JudgesEndings, Message, Prepares
-from firstword.pipeline.errors import describe
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.text.pace import Pace
-from firstword.pipeline.trace import stage
 from firstword.pipeline.trace.marks import Marks
-
-logger = logging.getLogger("firstword")
 
 
 class Floor:
@@ -92,7 +88,7 @@ class Floor:
         self._preparing.cancel()
         if isinstance(self._engine.llm, Prepares) and not self.playing and not self._guess:
             self._preparing = anyio.CancelScope()
-            self._tasks.start_soon(self._prepare, self._engine.llm, self._preparing)
+            self._tasks.start_soon(extras.prepare, self._engine.llm, self._so_far, self._preparing)
 
     def speech_began(self, *, live: bool) -> None:
         if (playing := self.playing) and not (live or self._reports or playing.output.active):
@@ -131,12 +127,7 @@ class Floor:
         if self.playing or not isinstance(self._engine.llm, JudgesEndings):
             return 0.0
         self._preparing.cancel()
-        try:
-            with stage("llm_first_token"):
-                return await self._engine.llm.chance_of_ending(self._messages(self.options, said))
-        except Exception as error:  # if it matters, the reply meets it too, and reports it
-            logger.debug("the LLM could not judge an ending: %s", describe(error))
-            return 0.0
+        return await extras.chance_of_ending(self._engine.llm, self._messages(self.options, said))
 
     @property
     def _detection(self) -> TurnDetection:
@@ -189,10 +180,5 @@ class Floor:
     def _messages(self, options: Options, prompt: str | None) -> list[Message]:
         return self._items.messages(options.instructions, self._engine.settings.history_tokens, prompt)
 
-    async def _prepare(self, llm: Prepares, scope: anyio.CancelScope) -> None:
-        with scope:
-            await anyio.lowlevel.checkpoint()
-            try:
-                await llm.prepare(self._messages(self.options, "")[:-1])
-            except Exception as error:  # as above
-                logger.debug("the LLM could not prepare: %s", describe(error))
+    def _so_far(self) -> list[Message]:
+        return self._messages(self.options, "")[:-1]

@@ -178,6 +178,7 @@ async def test_a_silent_connection_is_refreshed_until_the_user_has_long_gone(ser
     async with choose_llm("openai") as llm:
         await llm.prepare([SYSTEM])
         await until(lambda: len(server.requests) >= 3)
+        assert server.connections == 1
         monkeypatch.setattr(remote, "STAY_WARM_S", 0)
         await llm.prepare([SYSTEM])
         await until(lambda: not llm._busy)
@@ -185,7 +186,6 @@ async def test_a_silent_connection_is_refreshed_until_the_user_has_long_gone(ser
         sent = len(server.requests)
         await anyio.sleep(WATCH_S * 10)
         assert len(server.requests) == sent
-    assert server.connections == 1
     assert not server.chats
 
 

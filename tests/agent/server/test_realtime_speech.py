@@ -76,6 +76,14 @@ async def test_a_recording_sent_all_at_once_has_the_same_turns():
 
 
 @on_virtual_clock
+async def test_a_fixed_silence_also_divides_a_recording_that_is_sent_all_at_once():
+    async with talking(audio=detection(silence_duration_ms=500)) as client:
+        client.append(audio_of(QUESTION, 0.7, OBJECTION, 1))
+        await anyio.sleep(10)
+    assert [event["transcript"] for event in client.all(TRANSCRIBED)] == [QUESTION, OBJECTION]
+
+
+@on_virtual_clock
 async def test_a_recording_does_not_cut_a_reply_that_was_sent_whole():
     async with talking() as client:
         for said in (QUESTION, OBJECTION):
