@@ -1,6 +1,6 @@
 """Whisper's word errors on each local voice, beside those on its reference library, for the same sentences.
 
-    uv run benchmarks/quality/voices.py [SPEC ...] [--precision int8] [--sentences 40]
+    uv run benchmarks/quality/voices.py [SPEC ...] [--precision int8] [--sentences 120]
 
 Ours go through the real pipeline, a sentence to a turn. The judge is the embedded whisper-base.
 """
@@ -107,6 +107,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("voices", nargs="*", default=VOICES, metavar="SPEC")
     parser.add_argument("--precision", default="fp32", help="the reference libraries run only beside fp32")
-    parser.add_argument("--sentences", type=int, default=40)
+    parser.add_argument("--sentences", type=int, default=120, help="with 40, chance moves a figure by 2 points")
     parser.add_argument("--reference", default=REFERENCE, help="the command that runs reference_voices.py")
     anyio.run(compare, parser.parse_args())
