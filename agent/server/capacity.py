@@ -7,7 +7,7 @@ from time import perf_counter, process_time
 
 from firstword.pipeline.contracts import Phrase, Samples, Voice, Word, WordTime
 
-SHARE = 0.75  # of the cores' time; the rest is for first words, for listening, and for the sockets
+SHARE = 0.6  # of the cores' time; the rest is for first words, for listening, and for the sockets
 FEWEST, MOST = 2, 100  # past the most, one event loop is the limit
 UNMEASURED = 32  # a voice that runs elsewhere, whose every word may cost money
 DOUBTFUL = 12  # fewer than this may only show that the machine was busy, so it is measured again
