@@ -113,7 +113,8 @@ async def _runtime(settings: Settings) -> Outcome:
             wheels.append(f"{name} {version(name)}")
     if len(wheels) > 1:
         return "FAIL", f"{' and '.join(wheels)} overwrite each other; uninstall both, then install one"
-    from firstword.pipeline.inference.sessions import onnxruntime, thread_count
+    from firstword.pipeline.inference.sessions import onnxruntime
+    from firstword.pipeline.inference.workers import thread_count
 
     return "ok", f"ONNX Runtime {onnxruntime.__version__}, on {thread_count()} CPU threads"
 

@@ -5,7 +5,11 @@ import random
 from collections.abc import AsyncIterator, Sequence
 from time import perf_counter, process_time
 
+import anyio
+
 from firstword.pipeline.contracts import Phrase, Samples, Voice, Word, WordTime
+from firstword.pipeline.errors import ungrouped
+from firstword.pipeline.inference.workers import cores
 
 SHARE = 0.6  # of the cores' time; the rest is for first words, for listening, and for the sockets
 FEWEST, MOST = 2, 100  # past the most, one event loop is the limit
@@ -27,17 +31,21 @@ async def measured_capacity(voice: Voice) -> int:
 
 
 async def _speed(voice: Voice) -> float:
-    """Seconds of speech for each second of work."""
+    """Seconds of speech for each second of work, with a listener for each core."""
 
     async def phrases() -> AsyncIterator[Phrase]:
         words = TEXT.split()
         yield Phrase(tuple(Word(word, 0, 0) for word in random.sample(words, len(words))))  # no cache has it
 
-    speech = _Discarded(voice.sample_rate)
+    speeches = [_Discarded(voice.sample_rate) for _ in range(cores().count)]
     began, worked = perf_counter(), process_time()
-    await voice.speak(phrases(), speech)
+    with ungrouped():
+        async with anyio.create_task_group() as tasks:
+            for speech in speeches:
+                tasks.start_soon(voice.speak, phrases(), speech)
     # With the cores to itself, it would take no longer than its own time on them.
-    return speech.duration / max(min(perf_counter() - began, process_time() - worked), 1e-3)
+    work_s = min(perf_counter() - began, process_time() - worked)
+    return sum(speech.duration for speech in speeches) / max(work_s, 1e-3)
 
 
 class _Discarded:

@@ -15,6 +15,7 @@ import onnxruntime
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import cache, providers
 from firstword.pipeline.inference.placement import placed, placement
+from firstword.pipeline.inference.workers import thread_count
 
 __all__ = [
     "Session",
@@ -25,17 +26,9 @@ __all__ = [
     "open_session",
     "run_in_place",
     "simplify",
-    "thread_count",
 ]
 
 Session: TypeAlias = onnxruntime.InferenceSession
-
-MOST_THREADS = 4  # the steps are too small to gain from more
-
-
-def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MOST_THREADS)
 
 
 def device_to_use() -> str:
@@ -127,8 +120,8 @@ def _open(graph: Path | bytes, device: str) -> Session:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # failures arrive as exceptions
     options.intra_op_num_threads = thread_count()
-    # Threads that went on spinning after a step would take a core from the next model's step.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Spinning gains a millisecond on an idle machine, and doubles a step's time when anything else wants a core.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Shapes change with every call, and a plan kept for each would grow without end.
     options.enable_mem_pattern = False
     # Left to itself, the runtime would answer a failure by printing it and moving to the CPU.

@@ -1,8 +1,9 @@
-"""Runs inference off the event loop, one short step at a time, the most urgent first."""
+"""Runs inference off the event loop, in short steps, the most urgent first."""
 
 import heapq
 import itertools
 import math
+import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import TypeVar
@@ -17,14 +18,20 @@ T = TypeVar("T")
 # Turns of the event loop in which a voice comes back for the cores, with a new token or for its next window.
 HANDOVER_TURNS = 8
 WAIT_FOR_EACH_S, LONGEST_WAIT_S = 0.05, 0.2
+MOST_THREADS = 4  # the steps are too small to gain from more
+
+
+def thread_count() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(usable, MOST_THREADS)
 
 
 class Cores:
-    """A lock that goes to the waiter with the earliest deadline. Each step uses every core."""
+    """They go to the waiter with the earliest deadline, and nobody overtakes it."""
 
-    def __init__(self) -> None:
-        self._taken = False
-        self._waiting: list[tuple[float, int, anyio.Event]] = []
+    def __init__(self, count: int) -> None:
+        self.count = self._free = count
+        self._waiting: list[tuple[float, int, int, anyio.Event]] = []
         self._order = itertools.count()
         self._listeners = 0
 
@@ -48,46 +55,41 @@ class Cores:
         return bool(self._waiting) and self._waiting[0][0] < math.inf
 
     @asynccontextmanager
-    async def claim(self, deadline: float, *, spare: bool = False) -> AsyncIterator[None]:
-        if self._taken:
-            with nullcontext() if spare else stage("queue"):  # spare work that waits holds up no sound
-                await self._wait(deadline)
-        self._taken = True
+    async def claim(self, deadline: float, *, spare: bool = False, shared: bool = False) -> AsyncIterator[None]:
+        """Hold all the cores. A `shared` claim holds one, and uses the others only while they are idle."""
+        count, granted = 1 if shared else self.count, anyio.Event()
+        entry = (deadline, next(self._order), count, granted)
+        heapq.heappush(self._waiting, entry)
+        self._grant()
         try:
+            if not granted.is_set():
+                with nullcontext() if spare else stage("queue"):  # spare work that waits holds up no sound
+                    await granted.wait()
             yield
         finally:
-            self._pass_on()
-
-    async def _wait(self, deadline: float) -> None:
-        granted = anyio.Event()
-        entry = (deadline, next(self._order), granted)
-        heapq.heappush(self._waiting, entry)
-        try:
-            await granted.wait()
-        except BaseException:
             if granted.is_set():
-                self._pass_on()
+                self._free += count
             else:
                 self._waiting.remove(entry)
                 heapq.heapify(self._waiting)
-            raise
+            self._grant()
 
-    def _pass_on(self) -> None:
-        if self._waiting:
-            heapq.heappop(self._waiting)[2].set()
-        else:
-            self._taken = False
+    def _grant(self) -> None:
+        while self._waiting and self._waiting[0][2] <= self._free:
+            *_, count, granted = heapq.heappop(self._waiting)
+            self._free -= count
+            granted.set()
 
 
 _cores: lowlevel.RunVar[Cores] = lowlevel.RunVar("cores")
 
 
 def cores() -> Cores:
-    """The lock shared by every model on this event loop."""
+    """Shared by every model on this event loop."""
     try:
         return _cores.get()
     except LookupError:
-        _cores.set(Cores())
+        _cores.set(Cores(thread_count()))
         return _cores.get()
 
 
@@ -95,8 +97,9 @@ async def run_step(step: Callable[[], T], deadline: float) -> T:
     """Run `step` on a worker thread. `deadline` is when its listener would run dry.
 
     A step that has begun is never abandoned, so keep it to some tens of milliseconds. It may call `stage`.
+    Other listeners' steps run beside it: small graphs get more done on a core each than on all cores in turn.
     """
-    async with cores().claim(deadline):
+    async with cores().claim(deadline, shared=True):
         return await to_thread.run_sync(off_loop(step))
 
 

@@ -9,6 +9,7 @@ import trio
 from firstword.agent.server import capacity, engine, limits
 from firstword.agent.server.realtime.session import Session
 from firstword.agent.settings import load_settings
+from firstword.pipeline.inference.workers import Cores
 from tests.agent.server.wire import LONG_REPLY, PCM, connected, message, served, talking, transcribe
 from tests.fakes import ToneVoice, on_virtual_clock, scripted
 
@@ -214,15 +215,18 @@ async def test_a_drain_lets_short_replies_finish_and_ends_in_a_fixed_time():
             assert "shutting down" in (await late.until("error"))["error"]["message"]
 
 
-@pytest.mark.parametrize(("costs", "places"), [([9, 9, 0.18, 9], 2), ([0.9, 0.18, 0.9, 0.18], 15)])
+@pytest.mark.parametrize(
+    ("costs", "cores", "places"), [([9, 9, 0.18, 9], 1, 2), ([0.9, 0.18, 0.9, 0.18], 1, 12), ([0.18] * 8, 2, 24)]
+)
 @on_virtual_clock
-async def test_capacity_follows_the_voices_best_trial(monkeypatch, costs, places):
+async def test_capacity_follows_the_voices_best_trial(monkeypatch, costs, cores, places):
     class Costly(ToneVoice):
         async def speak(self, phrases, speech):
             await anyio.sleep(next(remaining) - 0.001)
             await super().speak(phrases, speech)
 
     remaining = iter(costs)
+    monkeypatch.setattr(capacity, "cores", lambda: Cores(cores))
     monkeypatch.setattr(capacity, "perf_counter", anyio.current_time)
     monkeypatch.setattr(capacity, "process_time", anyio.current_time)
     assert await capacity.measured_capacity(Costly()) == places
