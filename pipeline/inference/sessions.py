@@ -76,7 +76,7 @@ def in_precision(path: Path) -> Path:
 
         lower(path, folder / path.name, precision)
 
-    return cache.built(cache.entry(precision, path.stem, recipe=1, sources=[path]), build) / path.name
+    return cache.built(cache.entry(precision, path.stem, recipe=2, sources=[path]), build) / path.name
 
 
 def device_of(session: Session) -> str:
@@ -132,9 +132,14 @@ def _open(graph: Path | bytes, device: str) -> Session:
 
 
 def simplify(path: Path) -> None:
-    """Fold a graph's constants once, in place, so that it loads faster. The result suits any processor."""
+    """Fold a graph's constants and recast its convolutions, once and in place. The result suits any processor."""
+    import onnx
+
+    from firstword.pipeline.inference.planar import planar
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(path)
     onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+    onnx.save(planar(onnx.load(path)), path)

@@ -13,7 +13,7 @@ from firstword.tts.local import text_of
 HUB_REPO = "rhasspy/piper-voices"
 NAME = re.compile(r"(?P<locale>(?P<language>[a-z]{2,3})_[A-Z]{2})-(?P<speaker>\w+)-(?P<quality>x_low|low|medium|high)")
 PHONEME_TYPES = ("espeak", "text")
-RECIPE = 3
+RECIPE = 4
 
 
 def cache_entry(name: str) -> Path:
