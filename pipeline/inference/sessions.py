@@ -63,10 +63,10 @@ def open_session(path: Path, *, suits_gpu: bool = True) -> Session:
     return session
 
 
-def in_precision(path: Path) -> Path:
+def in_precision(path: Path, *, suits_int8: bool = True) -> Path:
     """A voice's graph in the precision that `placement` names, converted on first use."""
     precision = placement().precision
-    if precision == "fp32":
+    if precision == "fp32" or (precision == "int8" and not suits_int8):
         return path
     if precision == "int8" and device_to_use() != "cpu":
         raise FirstwordError("int8 runs only on the CPU; add --device cpu, or use fp16")

@@ -52,7 +52,7 @@ class Model:
         self._context: int = settings["context"]
         self._encoder = open_session(folder / "encoder.onnx")  # durations are rounded up, so they need every bit
         self._flow = open_session(in_precision(folder / "flow.onnx"))
-        self._vocoder = open_session(in_precision(folder / "vocoder.onnx"))
+        self._vocoder = open_session(in_precision(folder / "vocoder.onnx", suits_int8=False))  # it would be slower
         self.steady = device_of(self._vocoder) != "cpu"
 
     def encode(self, sounds: Sequence[str], manner: Manner) -> Encoding:
