@@ -69,7 +69,8 @@ def _as_product(
         yield helper.make_node("Concat", [f"{name}.tap{tap}" for tap in range(taps)], [rows], axis=3)
     matrix = weight.transpose(2, 1, 0).reshape(-1, len(weight))
     scales = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / np.float32(127)
-    rounded = [constant("int8", np.rint(matrix / scales).astype(np.int8)), constant("scales", scales)]
-    inputs = [rows, *rounded, "", *conv.input[2:]]
+    # Unsigned, since pairs of products with signed weights overflow on processors without VNNI.
+    codes, zeros = (np.rint(matrix / scales) + 128).astype(np.uint8), np.full(len(scales), 128, np.uint8)
+    inputs = [rows, constant("codes", codes), constant("scales", scales), constant("zeros", zeros), *conv.input[2:]]
     yield helper.make_node("DynamicQuantizeMatMul", inputs, [f"{name}.product"], domain="com.microsoft")
     yield helper.make_node("Transpose", [f"{name}.product"], [name], perm=[0, 3, 1, 2])

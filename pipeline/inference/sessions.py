@@ -76,7 +76,7 @@ def in_precision(path: Path, *, suits_int8: bool = True) -> Path:
 
         lower(path, folder / path.name, precision)
 
-    return cache.built(cache.entry(precision, path.stem, recipe=2, sources=[path]), build) / path.name
+    return cache.built(cache.entry(precision, path.stem, recipe=3, sources=[path]), build) / path.name
 
 
 def device_of(session: Session) -> str:
