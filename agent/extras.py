@@ -1,6 +1,5 @@
 """Uses what a backend can do beyond its contract, if it can: get ready, and judge whether the user has finished."""
 
-import logging
 from collections.abc import Callable
 
 import anyio
@@ -8,9 +7,10 @@ import anyio
 from firstword.agent.backends import blaming
 from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, Voice, Warms
 from firstword.pipeline.errors import describe
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace import stage
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 
 async def warm(llm: LanguageModel | None, voice: Voice, messages: list[Message]) -> None:

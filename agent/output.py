@@ -1,7 +1,6 @@
 """Chooses where the sound goes."""
 
 import itertools
-import logging
 import os
 import tempfile
 from collections.abc import AsyncIterator
@@ -11,8 +10,9 @@ from pathlib import Path
 from firstword.agent.settings import Settings
 from firstword.pipeline.audio import DeviceSink, FileSink, NoDevice
 from firstword.pipeline.contracts import Sink
+from firstword.pipeline.logs import get_logger
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 
 def speaker(settings: Settings) -> DeviceSink:

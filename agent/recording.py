@@ -1,6 +1,5 @@
 """What happens to a turn once it is over: it is saved to the trace, and held against the budgets."""
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from firstword.agent.settings import Settings
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace import Turn
 from firstword.pipeline.trace.names import OCCASIONAL_WAITS, unmeasured
 from firstword.pipeline.trace.records import Record, without_credentials
 from firstword.pipeline.trace.storage import TraceWriter
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 WINDOW = 50  # turns
 # A list of what may be saved, so that a setting added later cannot leak into a trace.

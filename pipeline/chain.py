@@ -1,6 +1,5 @@
 """What chains of voices and of LLMs share: which backend to ask next, and how one that failed gets back in."""
 
-import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Generic, Self, TypeVar
@@ -9,9 +8,10 @@ import anyio
 from anyio.abc import TaskStatus
 
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace.marks import Marks, write_off
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 T = TypeVar("T")
 

@@ -46,6 +46,15 @@ class Prepares(Protocol):
 
 
 @runtime_checkable
+class StatesContext(Protocol):
+    """A language model that knows how much it can read."""
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The room for a request's messages and tools, or None while that is unknown. Read once it is entered."""
+
+
+@runtime_checkable
 class JudgesEndings(Protocol):
     """A language model that can tell, in a few milliseconds, whether the user has finished."""
 

@@ -1,11 +1,31 @@
-"""The one exception that users are meant to read."""
+"""The one exception that users are meant to read, and how faults in their own code are caught."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import anyio
 
 
 class FirstwordError(Exception):
     """A fault that the user can fix. Its message is one line: the cause, then the fix."""
+
+
+class StrayExit(Exception):
+    """Stands in for a `SystemExit`, or a cancellation that nobody asked for, out of a user's code."""
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """Around a call into a user's code, so that `except Exception` catches every way in which it can fail."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        if not isinstance(error, SystemExit) and anyio.current_effective_deadline() == -math.inf:
+            raise
+        raise StrayExit(describe(error)) from error
 
 
 def describe(error: BaseException) -> str:
@@ -13,7 +33,7 @@ def describe(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     text = " ".join(str(error).split())
-    if isinstance(error, FirstwordError):
+    if isinstance(error, FirstwordError | StrayExit):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 

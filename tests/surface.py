@@ -40,6 +40,7 @@ MODULES = """
 # These have no underscore because our other modules, or our tests, use them. The docs do not name them.
 INTERNAL = (
     *("Turn.measure", "FileSink.check", "Whisper.is_cached", "errors.describe", "errors.ungrouped"),
+    *("errors.StrayExit", "errors.contained"),
     *("conformance.Collector", "conformance.phrase", "conformance.speak"),
 )
 NAMED_BY_DATA = ("waits", "wait_stats", "errors", "pronunciations", "regions")

@@ -162,4 +162,5 @@ def test_a_script_may_have_the_name_of_one_of_our_folders(reader):
 def test_the_wheel_would_hold_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     markers = [path for top in ("agent", "configs", "pipeline", "tts") for path in (ROOT / top).rglob("__init__.py")]
-    assert sorted(listed) == sorted(".".join(["firstword", *path.parent.relative_to(ROOT).parts]) for path in markers)
+    found = [".".join(["firstword", *path.parent.relative_to(ROOT).parts]) for path in markers]
+    assert sorted(listed) == sorted(["firstword", *found])

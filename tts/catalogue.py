@@ -1,7 +1,6 @@
 """The voices that can be named, and whether each is ready. No model is loaded, and no vendor is asked."""
 
 import json
-import logging
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from firstword.pipeline import plugins
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import cache
+from firstword.pipeline.logs import get_logger
 from firstword.tts import espeak
 from firstword.tts.choose import ENTRY_POINTS, choose_voice
 from firstword.tts.cloud.vendors import REGION_VARIABLE, VENDORS
@@ -42,7 +42,7 @@ USUAL = {
     *("espeak:en-us", "espeak:ar"),
 }
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True)

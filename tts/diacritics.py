@@ -1,6 +1,5 @@
 """Restores the short vowels that Arabic is written without. espeak-ng cannot guess them."""
 
-import logging
 import os
 import re
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import numpy as np
 
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import cache, workers
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.text.arabic import SHADDA
 from firstword.pipeline.trace import stage
 
@@ -28,7 +28,7 @@ ARABIC_STOPS = str.maketrans(",;?", "،؛؟")
 MARKED = re.compile(f"(.)([{VOWELS}{SHADDA}{SUKOON}]*)", re.DOTALL)
 LONG_VOWELS = "آاوىي"
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 
 class Restorer:

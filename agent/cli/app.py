@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from firstword import __version__
 from firstword.agent.cli import doctor, probe, profile, serve, speak, talk, voices
 from firstword.agent.cli.signals import exit_at_once
 from firstword.agent.cli.terminal import complain, tolerate_any_text
@@ -33,9 +34,7 @@ for command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(version("firstword"))
+        print(__version__)
         raise typer.Exit
 
 

@@ -1,6 +1,5 @@
 """A chain of language models: when one fails or falls silent, the next carries on from what has been written."""
 
-import logging
 import math
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
@@ -13,10 +12,11 @@ from firstword.agent.tools import takes_tools
 from firstword.pipeline.chain import Chain
 from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, ToolCall
 from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.streams import BUSY, CLEAN_UP_S, checked, closing, shows_life
 from firstword.pipeline.text import ReasoningFilter
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 CONTINUE = "Your answer was cut off. Go on from exactly where it stopped. Repeat nothing, and do not mention this."
 CHARACTERS_A_SECOND = 20  # brisk speech, to tell when the listener may run out of text

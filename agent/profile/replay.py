@@ -1,7 +1,6 @@
 """Plays a trace's tokens again at their recorded pace, in place of an LLM."""
 
 import json
-import logging
 import os
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Sequence
@@ -13,10 +12,11 @@ import anyio
 from firstword.agent.backends import listed
 from firstword.pipeline.contracts import Message
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace.records import Record
 from firstword.pipeline.trace.storage import read_trace
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 MOST_TURNS = 1_000
 REPLAYED_SETTINGS = ("voice", "speed", "precision", "chunking", "stream_audio", "buffer_ms", "pronunciations")

@@ -1,6 +1,5 @@
 """One use of the profiler: gathers turns from a run or a trace, and hands each to all that want it."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -19,11 +18,12 @@ from firstword.agent.profile.sound import Sound
 from firstword.agent.profile.summary import Clip
 from firstword.agent.settings import Settings
 from firstword.pipeline.errors import FirstwordError, ungrouped
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace.names import KNOWN_WAITS
 from firstword.pipeline.trace.records import Record
 from firstword.pipeline.trace.storage import TraceWriter, read_trace
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 
 class Session:

@@ -1,6 +1,5 @@
 """What the sessions share: one copy of each model, the count of places, and the record of turns."""
 
-import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Self
@@ -21,10 +20,11 @@ from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import ChangesSpeed, LanguageModel, Voice
 from firstword.pipeline.delivery import require_voice
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace import Turn
 from firstword.tts.choose import LOCAL
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 
 class Engine(anyio.AsyncContextManagerMixin):

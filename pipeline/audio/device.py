@@ -1,6 +1,5 @@
 """A real speaker, through PortAudio."""
 
-import logging
 import sys
 import time
 from collections.abc import Callable
@@ -14,13 +13,14 @@ from firstword.pipeline.audio.portaudio import NoDevice, opening
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Position, Samples
 from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.logs import get_logger
 
 MOST_QUEUED_S = 5.0  # synthesis further ahead is wasted by an interruption
 DEAD_AFTER_S = 2.0
 MANY_DROPOUTS = 5
 SWITCH_INTERVAL_S = 0.001  # Python's default of 5 ms for handing over its lock is half of the device's buffer
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 
 class DeviceSink:

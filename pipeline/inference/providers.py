@@ -2,15 +2,15 @@
 
 import ctypes
 import functools
-import logging
 import sys
 from contextlib import redirect_stdout
 from types import ModuleType
 from typing import Any
 
 from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.logs import get_logger
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 NAMES = {"cuda": "CUDAExecutionProvider", "coreml": "CoreMLExecutionProvider", "cpu": "CPUExecutionProvider"}
 OPTIONS = {

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -29,6 +30,7 @@ class Marks:
         self.held_ms = 0.0
         """Until when the reply was kept waiting for the end of the user's turn."""
         self.spans: list[Span] = []
+        self.usage: Counter[str] = Counter()
 
     def ms(self, time: float) -> float:
         """A time on the clock, as milliseconds into the turn."""
@@ -72,6 +74,12 @@ def stage(name: str) -> Iterator[None]:
     else:
         with marks.stage(name):
             yield
+
+
+def add_usage(**amounts: int) -> None:
+    """Count what a backend charges for, such as `input_tokens` and `output_tokens`, toward the current turn."""
+    if marks := _current.get():
+        marks.usage.update(amounts)
 
 
 def write_off(name: str, since: float) -> None:

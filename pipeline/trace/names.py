@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 
 VOICE_WAITS = ("diacritics", "phonemize", "acoustic", "vocoder", "tts")
-OCCASIONAL_WAITS = ("load", "connect", "network", "tool", "diacritics", "cache", "fallback", "queue")
+OCCASIONAL_WAITS = (
+    *("load", "connect", "network", "context", "reasoning", "tool"),
+    *("diacritics", "cache", "fallback", "queue"),
+)
 KNOWN_WAITS = (
-    *("load", "endpoint", "transcribe", "input", "connect", "llm_first_token", "tool", "chunk"),
+    *("load", "endpoint", "transcribe", "input", "context", "connect", "llm_first_token", "reasoning", "tool", "chunk"),
     *("fallback", "queue", "cache", *VOICE_WAITS),
     *("network", "leading_silence", "playback", "other"),
 )

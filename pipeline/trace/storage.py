@@ -3,16 +3,16 @@
 import codecs
 import io
 import json
-import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace.records import VERSION, VERSION_KEY, Record, decode, encode
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 OPENING = f'{{"{VERSION_KEY}"'
 LONG_LINE = 2**24  # more is read only of a turn, since another kind of file may have no line ends

@@ -1,7 +1,6 @@
 """A Piper voice: loads its model, and speaks in windows if its graph could be cut."""
 
 import json
-import logging
 from collections.abc import AsyncIterable, AsyncIterator
 from functools import partial
 from typing import Self
@@ -11,6 +10,7 @@ import anyio
 from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech
 from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.cache import damaged
+from firstword.pipeline.logs import get_logger
 from firstword.tts.diacritics import restorer_for
 from firstword.tts.function import FunctionVoice
 from firstword.tts.level import amplified, trimmed
@@ -21,7 +21,7 @@ from firstword.tts.piper.streaming import MOST_PHONEMES, Streaming
 from firstword.tts.piper.symbols import Manner
 from firstword.tts.piper.whole import WholeModel
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 LONGEST_LEAD_S = 0.1
 

@@ -1,6 +1,5 @@
 """The two graphs of a described voice. Every method blocks, so it belongs on a worker thread."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference.sessions import in_precision, open_session
 from firstword.pipeline.inference.windows import reach
+from firstword.pipeline.logs import get_logger
 from firstword.tts.level import COUNTING, gain_for
 from firstword.tts.phonemes import MARKS, phonemize
 from firstword.tts.two_stage.description import FILLERS, Graph, read
@@ -25,7 +25,7 @@ TYPES = {"float": "f4", "float16": "f2", "double": "f8", "int32": "i4", "int64":
 Frames = NDArray[np.float32]
 """A spectrogram, or latent frames, shaped (channels, time)."""
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 
 class Encoding(NamedTuple):

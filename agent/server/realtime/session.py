@@ -1,6 +1,5 @@
 """Carries out one client's events."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -19,8 +18,9 @@ from firstword.agent.server.realtime.outbox import Outbox, new_id
 from firstword.agent.server.realtime.requests import Options, checked
 from firstword.agent.server.refusals import Refused
 from firstword.agent.tools import takes_tools
+from firstword.pipeline.logs import get_logger
 
-logger = logging.getLogger("firstword")
+logger = get_logger(__name__)
 
 Event = dict[str, Any]
 WITH_AUDIO = ("input_audio_buffer.append", "conversation.item.create")

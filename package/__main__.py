@@ -1,0 +1,3 @@
+from firstword.agent.cli import main
+
+main()
