@@ -10,9 +10,9 @@ from urllib.parse import urlsplit, urlunsplit
 import anyio
 import httpx2
 
-from firstword.agent.server.speech_sink import Player
 from firstword.agent.server.watching import percentiles
 from firstword.pipeline.audio.pcm import PcmDecoder
+from firstword.pipeline.audio.remote import PlaybackEstimate
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.trace.records import without_credentials
 
@@ -77,7 +77,7 @@ async def _request(client: httpx2.AsyncClient, url: str, text: str) -> Sequence[
         if event.endswith("send_request_headers.started"):
             sent = time.perf_counter()
 
-    player, decoder, first_byte = Player(SAMPLE_RATE), PcmDecoder(), 0.0
+    player, decoder, first_byte = PlaybackEstimate(SAMPLE_RATE), PcmDecoder(), 0.0
     body = {"model": "tts-1", "voice": "alloy", "input": text, "response_format": "pcm"}
     async with client.stream("POST", url, json=body, extensions={"trace": trace}) as response:
         await _require_audio(response)

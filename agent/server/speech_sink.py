@@ -9,45 +9,14 @@ from anyio import to_thread
 
 from firstword.agent.server import limits
 from firstword.pipeline.audio.encoder import CODECS, Encoder, Format
-from firstword.pipeline.audio.onset import OnsetDetector
-from firstword.pipeline.contracts import Onset, Position, Samples
+from firstword.pipeline.audio.remote import PlaybackEstimate
+from firstword.pipeline.contracts import Position, Samples
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference.workers import cores
 
 LEAD_S = 5.0  # audio beyond this is made only with cores that nobody else is using
 REST_S = 0.25
 HELD_S = 0.06  # of what a codec was given, about this much has not left it
-
-
-class Player:
-    """What a listener would hear who plays audio on arrival, or after what is queued. Time is passed in."""
-
-    def __init__(self, sample_rate: int) -> None:
-        self._rate = sample_rate
-        self._detector = OnsetDetector(sample_rate)
-        self.samples = 0
-        self._dry_at = -math.inf
-        self._stretch = (0.0, 0)  # when the current unbroken audio arrived, and its first sample
-        self._stalled = 0.0
-        self._onset: Onset | None = None
-
-    def add(self, samples: Samples, now: float, *, held_up: float = 0.0) -> None:
-        """`held_up` is how long the listener itself kept this audio waiting, which is no stall."""
-        if now > self._dry_at:
-            if self._onset:
-                self._stalled += max(0.0, now - held_up - self._dry_at)
-            self._stretch, self._dry_at = (now, self.samples), now
-        self._detector.feed(samples)
-        if self._onset is None and self._detector.index is not None:
-            arrived, first = self._stretch
-            silence = max(0, self._detector.index - first) / self._rate
-            self._onset = Onset(arrived, silence, arrived + silence)
-        self.samples += len(samples)
-        self._dry_at += len(samples) / self._rate
-
-    def position(self, now: float) -> Position:
-        queued = max(0.0, self._dry_at - now)
-        return Position(self.samples / self._rate - queued, queued, self._stalled, self._onset, estimated=True)
 
 
 class StreamSink:
@@ -58,7 +27,7 @@ class StreamSink:
 
     def begin(self, sample_rate: int) -> None:
         self._encoder = Encoder(self._format, sample_rate, self._rate)
-        self._player = Player(sample_rate)
+        self._playback = PlaybackEstimate(sample_rate)
 
     async def write(self, samples: Samples) -> None:
         encode = self._encoder.encode
@@ -66,7 +35,7 @@ class StreamSink:
         offered = anyio.current_time()
         await self._hand_over(data)
         now = anyio.current_time()
-        self._player.add(samples, now, held_up=now - offered)
+        self._playback.add(samples, now, held_up=now - offered)
         # A deadline alone would not do: the embedded LLM gives way to any voice, however far ahead it is.
         while self.position().queued > LEAD_S and not await _cores_are_free():  # noqa: ASYNC110
             await anyio.sleep(REST_S)
@@ -74,7 +43,7 @@ class StreamSink:
 
     async def drain(self) -> None:
         """Returns once all is sent: the client plays it in its own time."""
-        if self._player.samples:
+        if self._playback.sent:
             await self._hand_over(self._encoder.finish())
         self._encoder.close()
 
@@ -88,7 +57,7 @@ class StreamSink:
         self._encoder.close()
 
     def position(self) -> Position:
-        position = self._player.position(anyio.current_time())
+        position = self._playback.position(anyio.current_time())
         return replace(position, queued=max(0.0, position.queued - HELD_S)) if self._format in CODECS else position
 
     async def _hand_over(self, data: bytes) -> None:

@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["firstword"], exclude=["firstword.pipel
     from firstword.agent.hearing import silero
     from firstword.agent.server import app  # noqa: F401
 
-from firstword.agent.server.realtime.formats import FORMATS
+from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.contracts import ToolCall
 from tests.agent.hearing.fakes import loudness
 from tests.agent.server.wire import PHRASES, audio_of, connected, message, served

@@ -17,11 +17,11 @@ from firstword.agent.hearing.utterance import transcript
 from firstword.agent.server import limits
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.realtime.floor import Floor
-from firstword.agent.server.realtime.formats import FORMATS, Format
 from firstword.agent.server.realtime.items import Item, Items
 from firstword.agent.server.realtime.outbox import Change, Outbox, new_id
 from firstword.agent.server.realtime.requests import Input
 from firstword.agent.server.refusals import Refused
+from firstword.pipeline.audio.formats import FORMATS, Format
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.hold import Hold
 from firstword.pipeline.trace import Turn

@@ -9,9 +9,9 @@ import anyio
 import numpy as np
 
 from firstword.agent.server import limits
-from firstword.agent.server.realtime.formats import Format
 from firstword.agent.server.realtime.outbox import Change, Outbox
 from firstword.agent.server.realtime.requests import Playback
+from firstword.pipeline.audio.formats import Format
 from firstword.pipeline.audio.onset import OnsetDetector
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Onset, Position, Samples

@@ -1,5 +1,6 @@
 """What clients may send. Fields that are not named here are hints, and are ignored."""
 
+import base64
 import json
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -177,3 +178,10 @@ def _merged(old: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def _given(value: object) -> object:
     return {name: field for name, field in value.items() if field is not None} if isinstance(value, dict) else value
+
+
+def from_base64(text: object) -> bytes:
+    try:
+        return base64.b64decode(text, validate=True)  # type: ignore[arg-type]
+    except (ValueError, TypeError):
+        raise Refused("invalid_value", "the audio is not base64; encode its bytes as that", "audio") from None

@@ -13,13 +13,13 @@ from typing import Any
 import anyio
 
 from firstword.agent.server.engine import Engine
-from firstword.agent.server.realtime.formats import FORMATS
 from firstword.agent.server.realtime.listener import Listener
 from firstword.agent.server.realtime.outbox import Outbox
 from firstword.agent.server.realtime.output import Output
 from firstword.agent.server.realtime.requests import Options, Playback
 from firstword.agent.server.realtime.voices import Overheard
 from firstword.agent.server.refusals import Refused
+from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.contracts import Message, ToolCall, WordTime
 from firstword.pipeline.reply import Reply
 from firstword.pipeline.streams import checked, closing

@@ -12,10 +12,9 @@ from firstword.agent.server.names import check_model, check_voice
 from firstword.agent.server.realtime import requests
 from firstword.agent.server.realtime.ears import Ears
 from firstword.agent.server.realtime.floor import Floor
-from firstword.agent.server.realtime.formats import from_base64
 from firstword.agent.server.realtime.items import Item, Items
 from firstword.agent.server.realtime.outbox import Outbox, new_id
-from firstword.agent.server.realtime.requests import Options, checked
+from firstword.agent.server.realtime.requests import Options, checked, from_base64
 from firstword.agent.server.refusals import Refused
 from firstword.agent.tools import takes_tools
 from firstword.pipeline.logs import get_logger

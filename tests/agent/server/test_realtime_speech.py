@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from firstword.agent.hearing import silero
-from firstword.agent.server.realtime.formats import FORMATS
+from firstword.pipeline.audio.formats import FORMATS
 from tests.agent.hearing.fakes import loudness
 from tests.agent.server.wire import LONG_REPLY, audio_of, connected, message, served, talking, transcribe
 from tests.fakes import on_virtual_clock, scripted

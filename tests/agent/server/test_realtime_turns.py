@@ -4,8 +4,8 @@ import anyio
 import numpy as np
 import pytest
 
-from firstword.agent.server.realtime.formats import FORMATS
 from firstword.agent.server.realtime.listener import AHEAD_S
+from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.contracts import ToolCall, WordTime
 from tests.agent.server.wire import LONG_REPLY, connected, message, served, talking
 from tests.fakes import ToneVoice, on_virtual_clock, scripted, tone

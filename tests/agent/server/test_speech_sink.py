@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from firstword.agent.server import limits
-from firstword.agent.server.speech_sink import LEAD_S, Player, StreamSink
+from firstword.agent.server.speech_sink import LEAD_S, StreamSink
+from firstword.pipeline.audio.remote import PlaybackEstimate
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference.workers import cores
 from tests.fakes import RATE, on_virtual_clock, tone
@@ -16,7 +17,7 @@ def sink_whose_client_takes(seconds):
 
 
 def test_the_player_hears_the_onset_after_the_silence_and_counts_only_later_gaps():
-    player = Player(RATE)
+    player = PlaybackEstimate(RATE)
     player.add(np.zeros(RATE // 10, np.float32), 1.0)
     player.add(np.zeros(RATE // 10, np.float32), 2.0)
     player.add(tone(0.5), 2.05)

@@ -14,9 +14,9 @@ from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
 from firstword.agent.server import create_app
-from firstword.agent.server.realtime.formats import FORMATS
 from firstword.agent.server.realtime.outbox import Change
 from firstword.agent.settings import load_settings
+from firstword.pipeline.audio.formats import FORMATS
 from tests.fakes import ToneVoice, scripted
 
 PHRASES = ["", "What time is it?", "Wait a moment.", "Mm-hm.", "I want to", "go home."]  # the first is a cough

@@ -1,6 +1,5 @@
-"""The protocol's audio formats: 24 kHz PCM, and the two G.711 laws of the telephone network."""
+"""Audio as sockets carry it: 24 kHz PCM, and the two G.711 laws of the telephone network."""
 
-import base64
 import io
 from dataclasses import dataclass
 
@@ -8,7 +7,6 @@ import anyio
 import numpy as np
 import soundfile
 
-from firstword.agent.server.refusals import Refused
 from firstword.pipeline.audio.pcm import PcmDecoder, to_pcm
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Samples
@@ -57,10 +55,3 @@ FORMATS = {
     "audio/pcmu": Format(8_000, 1, "ULAW"),
     "audio/pcma": Format(8_000, 1, "ALAW"),
 }
-
-
-def from_base64(text: object) -> bytes:
-    try:
-        return base64.b64decode(text, validate=True)  # type: ignore[arg-type]
-    except (ValueError, TypeError):
-        raise Refused("invalid_value", "the audio is not base64; encode its bytes as that", "audio") from None
