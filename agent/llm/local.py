@@ -13,19 +13,19 @@ from firstword.pipeline.contracts import Message
 from firstword.pipeline.inference import workers
 
 if TYPE_CHECKING:
-    from firstword.agent.llm.writer import Writer
+    from firstword.agent.llm.generator import TextGenerator
 
 DEFAULT_MAX_TOKENS = 200  # about a minute of speech
 SPOKEN_TOKEN_S = 0.2  # few voices say a token faster
 VOICES_FIRST_S = 0.5  # a voice with less than this queued goes before any writing
 
-_forks: "ContextVar[dict[Writer, Writer] | None]" = ContextVar("forks", default=None)
+_forks: "ContextVar[dict[TextGenerator, TextGenerator] | None]" = ContextVar("forks", default=None)
 
 
 @contextmanager
 def own_cache() -> Iterator[None]:
     """Inside this, and in tasks started there, an embedded model keeps one conversation apart from all others."""
-    forks: dict[Writer, Writer] = {}
+    forks: dict[TextGenerator, TextGenerator] = {}
     token = _forks.set(forks)
     try:
         yield
@@ -41,7 +41,7 @@ class LocalLLM:
         self._source = source
         self._max_tokens = max_tokens or DEFAULT_MAX_TOKENS
         self._temperature = temperature or 0.0
-        self._loaded: Writer | None = None
+        self._loaded: TextGenerator | None = None
         self._replies = 0
 
     @property
@@ -57,20 +57,20 @@ class LocalLLM:
 
     async def prepare(self, messages: list[Message], /) -> None:
         """Read the conversation so far, so that the next turn has only its own words to read."""
-        writer = self._writer
-        await workers.run_spare_step(partial(writer.expect, messages))
-        while await workers.run_spare_step(writer.read_ahead):
+        generator = self._generator
+        await workers.run_spare_step(partial(generator.expect, messages))
+        while await workers.run_spare_step(generator.read_ahead):
             pass
 
     async def chance_of_ending(self, messages: list[Message], /) -> float:
-        steps = self._writer.chance_of_ending(messages[-1])
+        steps = self._generator.chance_of_ending(messages[-1])
         while (chance := await workers.run_spare_step(lambda: next(steps))) is None:
             pass
         return float(chance)
 
     async def __call__(self, messages: list[Message], /) -> AsyncIterator[str]:
-        with self._writer.decoder() as decoder:
-            step = partial(next, self._writer.reply(decoder, messages, self._temperature), None)
+        with self._generator.decoder() as decoder:
+            step = partial(next, self._generator.reply(decoder, messages, self._temperature), None)
             lasts_until: float | None = None  # when the text so far will have been spoken
             self._replies += 1
             try:
@@ -89,7 +89,7 @@ class LocalLLM:
             return await anyio.to_thread.run_sync(step)
 
     @property
-    def _writer(self) -> "Writer":
+    def _generator(self) -> "TextGenerator":
         if self._loaded is None:
             raise RuntimeError("enter this language model with `async with` before using it")
         if (forks := _forks.get()) is None:
@@ -98,7 +98,7 @@ class LocalLLM:
             forks[self._loaded] = self._loaded.fork()
         return forks[self._loaded]
 
-    def _load(self) -> "Writer":
-        from firstword.agent.llm.writer import Writer
+    def _load(self) -> "TextGenerator":
+        from firstword.agent.llm.generator import TextGenerator
 
-        return Writer(converted(self._source), self._max_tokens)
+        return TextGenerator(converted(self._source), self._max_tokens)

@@ -1,1 +1,1 @@
-"""Runs local models: ONNX Runtime sessions, the queue for the cores, and the model cache."""
+"""Runs local models: ONNX Runtime sessions, the queue for the cores, the model cache, and transformers' graphs."""

@@ -9,7 +9,7 @@ from firstword.pipeline.contracts import Samples
 from firstword.pipeline.inference import workers
 
 if TYPE_CHECKING:
-    from firstword.agent.hearing.transcribers.whisper_reader import Reader
+    from firstword.agent.hearing.transcribers.whisper_model import WhisperModel
 
 DEFAULT_REPO = "openai/whisper-base"
 LONGEST_CLAIM_S = 0.2  # then a voice that is waiting for the cores gets a step
@@ -27,7 +27,7 @@ class Whisper:
         self._source = source
         self._language = language.partition("-")[0].lower()
         self._full_window = full_window
-        self._reader: Reader | None = None
+        self._model: WhisperModel | None = None
 
     @property
     def is_cached(self) -> bool:
@@ -36,16 +36,16 @@ class Whisper:
         return cache_entry(self._source).is_dir()
 
     async def __aenter__(self) -> Self:
-        self._reader = await workers.load(self._load)
+        self._model = await workers.load(self._load)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._reader = None
+        self._model = None
 
     async def __call__(self, samples: Samples, /) -> str:
-        if self._reader is None:
+        if self._model is None:
             raise RuntimeError("enter this transcriber with `async with` before using it")
-        steps, slack_s = self._reader.read(samples), FIRST_SLACK_S
+        steps, slack_s = self._model.transcribe(samples), FIRST_SLACK_S
         while True:
             # One claim for many steps, so that the LLM cannot slip in between them. The user is already waiting.
             async with workers.cores().claim(anyio.current_time() + slack_s):
@@ -55,8 +55,8 @@ class Whisper:
                         return text
             slack_s = LATER_SLACK_S
 
-    def _load(self) -> "Reader":
+    def _load(self) -> "WhisperModel":
         from firstword.agent.hearing.transcribers.whisper_files import converted
-        from firstword.agent.hearing.transcribers.whisper_reader import Reader
+        from firstword.agent.hearing.transcribers.whisper_model import WhisperModel
 
-        return Reader(converted(self._source), self._language, full_window=self._full_window)
+        return WhisperModel(converted(self._source), self._language, full_window=self._full_window)

@@ -27,7 +27,7 @@ STRIDE = 8
 LARGE_WINDOW = 600  # frames; the scratch memory of a larger one is given back
 
 
-class Heard(NamedTuple):
+class EncodedAudio(NamedTuple):
     """What the decoder attends to."""
 
     tensors: list[Tensor]
@@ -42,7 +42,7 @@ class Encoder:
         self._bands: int = config["num_mel_bins"]
         self._layers: int = config["encoder_layers"]
 
-    def encode(self, samples: Samples, frames: int) -> Generator[None, None, Heard]:
+    def encode(self, samples: Samples, frames: int) -> Generator[None, None, EncodedAudio]:
         """Yields between stages. `frames` is the window, which `fitted` gives."""
         padding = self._padding[..., math.ceil(frames / STRIDE) :, :]
         weights = np.repeat(np.array([0, math.log(STRIDE)], np.float32), [frames, padding.shape[-2]])
@@ -56,7 +56,7 @@ class Encoder:
                 yield
             else:
                 tensors += [keys, values]
-        return Heard(tensors, weights[None, None, None])
+        return EncodedAudio(tensors, weights[None, None, None])
 
 
 def fitted(samples: Samples) -> int:

@@ -5,8 +5,8 @@ import pytest
 
 from firstword.agent.llm import choose_llm
 from firstword.agent.llm.convert import MODEL_FILE, converted
-from firstword.agent.llm.decoder import Decoder
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.inference.decoder import Decoder
 from firstword.pipeline.inference.sessions import open_session
 from tests.agent.llm.helpers import answer
 from tests.agent.llm.tiny_models import reference_logits, write_checkpoint

@@ -9,10 +9,10 @@ import pytest
 
 from firstword.agent.llm import choose_llm
 from firstword.agent.llm.convert import converted
-from firstword.agent.llm.decoder import STEP_TOKENS, Decoder, _shared_length
+from firstword.agent.llm.generator import LOOP_TOKENS, TextGenerator, choose_token
 from firstword.agent.llm.local import own_cache
-from firstword.agent.llm.writer import LOOP_TOKENS, Writer, choose_token
 from firstword.pipeline.inference import workers
+from firstword.pipeline.inference.decoder import STEP_TOKENS, Decoder, _shared_length
 from tests.agent.llm.helpers import SMALL_MODEL, SYSTEM, answer, assistant, interrupt, items, user
 
 pytestmark = pytest.mark.anyio
@@ -44,19 +44,19 @@ def steps(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def writer():
-    return Writer(converted(SMALL_MODEL), max_tokens=40)
+def generator():
+    return TextGenerator(converted(SMALL_MODEL), max_tokens=40)
 
 
-def written_when_the_model_picks(writer, text):
-    tokenizer = writer._prompts.tokenizer
+def written_when_the_model_picks(generator, text):
+    tokenizer = generator._prompts.tokenizer
     picks = chain(tokenizer.encode(text).ids, repeat(tokenizer.token_to_id("<|im_end|>")))
 
     class Scripted:
         def step(self, tokens):
             return (np.arange(tokenizer.get_vocab_size()) == next(picks)).astype(np.float32)
 
-    return list(writer.reply(Scripted(), [FRANCE], 0))
+    return list(generator.reply(Scripted(), [FRANCE], 0))
 
 
 async def test_the_answer_is_right_every_time(llm):
@@ -89,7 +89,7 @@ async def test_a_cancelled_prepare_stops_and_its_work_is_kept(llm, steps):
         tasks.cancel_scope.cancel()
     assert len(steps) <= 2
     await llm.prepare(LONG)
-    assert sum(steps) == len(llm._writer._expected)
+    assert sum(steps) == len(llm._generator._expected)
 
 
 async def test_no_step_runs_until_a_token_is_asked_for_and_the_cores_are_free(llm, steps):
@@ -118,15 +118,15 @@ async def test_a_reply_is_bounded(llm):
     assert 10 <= len(await items(llm, user("Write a long story about a dragon."))) <= 16
 
 
-def test_characters_split_across_tokens_come_out_whole(writer):
-    pieces = written_when_the_model_picks(writer, "Zoë 🦜 鸚鵡")
+def test_characters_split_across_tokens_come_out_whole(generator):
+    pieces = written_when_the_model_picks(generator, "Zoë 🦜 鸚鵡")
     assert "" in pieces
     assert "".join(pieces) == "Zoë 🦜 鸚鵡"
 
 
-def test_near_its_limit_a_reply_ends_with_a_sentence(writer):
+def test_near_its_limit_a_reply_ends_with_a_sentence(generator):
     story = " ".join(f"Box {n} weighs {n}.5 tons." for n in range(9))
-    assert "".join(written_when_the_model_picks(writer, story)).endswith("Box 3 weighs 3.5 tons.")
+    assert "".join(written_when_the_model_picks(generator, story)).endswith("Box 3 weighs 3.5 tons.")
 
 
 def test_a_loop_is_broken():

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import soxr
 
-from firstword.agent.hearing.transcribers import Whisper, whisper_encoder, whisper_reader
+from firstword.agent.hearing.transcribers import Whisper, whisper_encoder
 from firstword.agent.hearing.transcribers.conformance import CHECKS, Utterance
 from firstword.agent.hearing.transcribers.pieces import pieces
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import cache, workers
+from firstword.pipeline.inference.decoder import Decoder
 from tests.speaking import RATE, silence, spoken
 
 pytestmark = pytest.mark.anyio
@@ -98,16 +99,16 @@ def test_pieces_are_cut_in_pauses_and_add_up():
 
 @pytest.mark.parametrize("always", [False, True])
 async def test_a_loop_is_retried_on_the_full_window_and_then_cut(whisper, windows, monkeypatch, always):
-    logits = whisper_reader._Decoder.logits
+    read = Decoder.read
 
     def looping(self, tokens):
         """Starts the utterance again in place of ending it."""
         prompt, period = 4, 5
         if len(tokens) >= prompt + period and (always or len(windows) == 1):
             tokens = tokens[: prompt + (len(tokens) - prompt) % period]
-        return logits(self, tokens)
+        return read(self, tokens)
 
-    monkeypatch.setattr(whisper_reader._Decoder, "logits", looping)
+    monkeypatch.setattr(Decoder, "read", looping)
     assert await whisper(framed(TIME)) == TIME
     assert windows[1:] == [whisper_encoder.FULL_WINDOW]
 

@@ -14,17 +14,15 @@ from firstword.pipeline.inference import cache
 
 
 class Checkpoint:
-    """Files on the hub are downloaded as they are first needed."""
+    """Files on the hub are downloaded as they are first needed. `advice` is the fix for a model that cannot run."""
 
-    def __init__(self, source: str, folder: Path | None) -> None:
+    def __init__(self, source: str, folder: Path | None, advice: str) -> None:
         self._source = source
         self._folder = folder
+        self._advice = advice
 
     def unusable(self, why: str) -> FirstwordError:
-        return FirstwordError(
-            f"cannot run {self._source}: {why}; name a Llama or Qwen2 chat model in safetensors, "
-            "or serve this one with Ollama or llama.cpp"
-        )
+        return FirstwordError(f"cannot run {self._source}: {why}; {self._advice}")
 
     def file(self, name: str) -> Path:
         if self._folder is None:

@@ -1,8 +1,10 @@
-"""Runs the embedded model's graph over one key-value cache."""
+"""Runs a graph from `GraphBuilder.decoder_model` over one key-value cache."""
 
 import math
 import mmap
 import threading
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +17,17 @@ STEP_TOKENS = 24  # a step cannot be interrupted, and a voice may be waiting for
 class Decoder:
     """Remembers the tokens that it has read, and reads only those of a prompt that differ from them.
 
-    It starts out knowing what `like` has read.
+    It starts out knowing what `like` has read. `inputs` are the graph's further inputs, the same in every step.
     """
 
-    def __init__(self, session: Session, like: "Decoder | None" = None) -> None:
+    def __init__(
+        self, session: Session, like: "Decoder | None" = None, inputs: Mapping[str, NDArray[Any]] | None = None
+    ) -> None:
         self._session = session
         self._binding = session.io_binding()
+        self._inputs = inputs or {}  # the binding does not keep its arrays alive
+        for name, value in self._inputs.items():
+            self._binding.bind_cpu_input(name, value)
         self._tokens: list[int] = []
         self._lock = threading.Lock()  # asyncio's own cancel leaves a step running on its thread
         self._tensors = []
@@ -44,18 +51,27 @@ class Decoder:
         with self._lock:
             start = min(_shared_length(self._tokens, tokens), len(tokens) - 1)
             end = min(start + STEP_TOKENS, len(tokens))
-            del self._tokens[start:]
-            inputs: dict[str, NDArray[np.integer]] = {
-                "tokens": np.array([tokens[start:end]], np.int64),
-                "last": np.array([end - 1], np.int32),
-                "length": np.array([end], np.int32),
-            }
-            for name, value in inputs.items():
-                self._binding.bind_cpu_input(name, value)
-            self._binding.bind_output("logits")
-            self._session.run_with_iobinding(self._binding)
-            self._tokens += tokens[start:end]
-            return self._binding.get_outputs()[-1].numpy()[0, 0].copy() if end == len(tokens) else None
+            logits = self._run(tokens, start, end)
+            return logits[-1] if end == len(tokens) else None
+
+    def read(self, tokens: list[int], rows: int = 1) -> NDArray[np.float32]:
+        """Read the rest of `tokens` in one pass, and at least the last `rows`. Gives the graph's rows of logits."""
+        with self._lock:
+            return self._run(tokens, min(_shared_length(self._tokens, tokens), len(tokens) - rows), len(tokens))
+
+    def _run(self, tokens: list[int], start: int, end: int) -> NDArray[np.float32]:
+        del self._tokens[start:]
+        inputs: dict[str, NDArray[np.integer]] = {
+            "tokens": np.array([tokens[start:end]], np.int64),
+            "last": np.array([end - 1], np.int32),
+            "length": np.array([end], np.int32),
+        }
+        for name, value in inputs.items():
+            self._binding.bind_cpu_input(name, value)
+        self._binding.bind_output("logits")
+        self._session.run_with_iobinding(self._binding)
+        self._tokens += tokens[start:end]
+        return np.array(self._binding.get_outputs()[-1].numpy()[0])
 
 
 def _untouched_zeros(shape: list[int]) -> NDArray[np.float32]:

@@ -12,11 +12,11 @@ from tokenizers import Tokenizer
 from firstword.agent.hearing.transcribers import whisper_files as files
 from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE, Transcript
 from firstword.agent.hearing.transcribers.pieces import pieces
-from firstword.agent.hearing.transcribers.whisper_encoder import FULL_WINDOW, Encoder, Heard, Tensor, fitted
-from firstword.agent.llm.decoder import Decoder
+from firstword.agent.hearing.transcribers.whisper_encoder import FULL_WINDOW, Encoder, Tensor, fitted
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.inference.sessions import Session, open_session
+from firstword.pipeline.inference.decoder import Decoder
+from firstword.pipeline.inference.sessions import open_session
 
 MULTILINGUAL_VOCABULARY = 51_865
 LONGEST_PIECE_S = 25  # near the end of its window, Whisper leaves words for the next one
@@ -33,31 +33,15 @@ MAYBE_NOISE = 0.5
 MOST_DOUBT = 1.5  # that likelihood, less the mean log probability of the tokens
 
 
-class _Decoder(Decoder):
-    """The embedded LLM's decoder, attending to one window of audio."""
-
-    def __init__(self, session: Session, heard: Heard) -> None:
-        super().__init__(session)
-        self._heard = heard  # the binding does not keep its arrays alive
-        self._binding.bind_cpu_input("bias", heard.bias)
-        for n, tensor in enumerate(heard.tensors):
-            self._binding.bind_cpu_input(f"heard.{n}", tensor)
-
-    def logits(self, tokens: list[int]) -> Tensor:
-        while (logits := self.step(tokens)) is None:
-            pass
-        return logits
-
-
-class _Reading(NamedTuple):
+class _Hypothesis(NamedTuple):
     text: Transcript
     confidence: float
     finished: bool
     """False if it looped or ran out of room. Then `text` holds the repeated words once."""
-    decoder: _Decoder
+    decoder: Decoder
 
 
-class Reader:
+class WhisperModel:
     def __init__(self, folder: Path, language: str, *, full_window: bool) -> None:
         config = json.loads((folder / files.CONFIG_FILE).read_bytes())
         self._tokenizer = Tokenizer.from_file(folder / files.TOKENIZER_FILE).compile()
@@ -81,48 +65,52 @@ class Reader:
         for _ in self._warm_up():
             pass
 
-    def read(self, samples: Samples) -> Iterator[Transcript | None]:
+    def transcribe(self, samples: Samples) -> Iterator[Transcript | None]:
         """Each item is one step. They are None but for the last, which is the text."""
         texts = [Transcript("")]
         for piece in pieces(np.nan_to_num(samples, posinf=0, neginf=0), LONGEST_PIECE_S):
             if np.abs(piece).max() >= QUIETEST_PEAK:
-                texts.append((yield from self._read_piece(piece)))
+                texts.append((yield from self._transcribe_piece(piece)))
         yield Transcript(" ".join(texts), texts[-1].sounds_ended)
 
     def _warm_up(self) -> Iterator[None]:
         """Get the slow first runs over with, and learn what this model makes up in this language."""
         silence = np.zeros(0, np.float32)
-        self._said_of_silence = _letters((yield from self._attempt(silence, fitted(silence))).text)
+        self._said_of_silence = _letters((yield from self._decode(silence, fitted(silence))).text)
 
-    def _read_piece(self, samples: Samples) -> Generator[None, None, Transcript]:
+    def _transcribe_piece(self, samples: Samples) -> Generator[None, None, Transcript]:
         frames = FULL_WINDOW if self._full_window else fitted(samples)
-        reading = yield from self._attempt(samples, frames)
-        if self._is_made_up(reading):
+        hypothesis = yield from self._decode(samples, frames)
+        if self._is_made_up(hypothesis):
             return Transcript("")
-        if not reading.finished and frames < FULL_WINDOW:
-            reading = yield from self._attempt(samples, FULL_WINDOW)
-            if self._is_made_up(reading):
+        if not hypothesis.finished and frames < FULL_WINDOW:
+            hypothesis = yield from self._decode(samples, FULL_WINDOW)
+            if self._is_made_up(hypothesis):
                 return Transcript("")
-        return reading.text
+        return hypothesis.text
 
-    def _attempt(self, samples: Samples, frames: int) -> Generator[None, None, _Reading]:
-        decoder = _Decoder(self._session, (yield from self._encoder.encode(samples, frames)))
+    def _decode(self, samples: Samples, frames: int) -> Generator[None, None, _Hypothesis]:
+        audio = yield from self._encoder.encode(samples, frames)
+        tensors = {f"heard.{n}": tensor for n, tensor in enumerate(audio.tensors)}
+        decoder = Decoder(self._session, inputs={"bias": audio.bias, **tensors})
         plausible = SPARE_TOKENS + TOKENS_A_SECOND * len(samples) // SAMPLE_RATE
         tokens: list[int] = []
         scores, stops = [], []
         while len(tokens) < self._room and not (len(tokens) > plausible and _period(tokens)):
             if len(tokens) % TOKENS_A_STEP == 0:
                 yield
-            logits = decoder.logits(self._prompt + tokens)[: self._end + 1]
+            logits = decoder.read(self._prompt + tokens)[-1, : self._end + 1]
             logits[self._suppressed] = -np.inf
             token = int(logits.argmax())
             scores.append(_log_probability(logits, token))
             stops.append(scores[-1] + np.logaddexp.reduce(logits[self._stops]) - logits[token])
             if token == self._end:
                 text = Transcript(self._tokenizer.decode(tokens), self._sounds_ended(tokens, scores, stops))
-                return _Reading(text, float(np.mean(scores)), True, decoder)
+                return _Hypothesis(text, float(np.mean(scores)), True, decoder)
             tokens.append(token)
-        return _Reading(Transcript(self._tokenizer.decode(_unlooped(tokens))), float(np.mean(scores)), False, decoder)
+        return _Hypothesis(
+            Transcript(self._tokenizer.decode(_unlooped(tokens))), float(np.mean(scores)), False, decoder
+        )
 
     def _sounds_ended(self, tokens: list[int], scores: list[float], stops: list[float]) -> float:
         """The chance of the last word's last token, and of a sentence's mark after it. Both lists hold logarithms.
@@ -132,16 +120,16 @@ class Reader:
         worded = (at for at in reversed(range(len(tokens))) if _letters(self._tokenizer.decode([tokens[at]])))
         return next((math.exp(scores[at] + stops[at + 1]) for at in worded), 0.0)
 
-    def _is_made_up(self, reading: _Reading) -> bool:
-        letters = _letters(reading.text)
+    def _is_made_up(self, hypothesis: _Hypothesis) -> bool:
+        letters = _letters(hypothesis.text)
         if not letters:
             return True
-        typical_of_noise = letters == self._said_of_silence or not reading.finished
-        limit = MAYBE_NOISE if typical_of_noise else max(MAYBE_NOISE, MOST_DOUBT + reading.confidence)
+        typical_of_noise = letters == self._said_of_silence or not hypothesis.finished
+        limit = MAYBE_NOISE if typical_of_noise else max(MAYBE_NOISE, MOST_DOUBT + hypothesis.confidence)
         # Asking costs a pass of the decoder, which confident words are spared.
-        return limit < 1 and _log_probability(reading.decoder.logits(self._prompt[:1]), self._no_speech) > math.log(
-            limit
-        )
+        if limit >= 1:
+            return False
+        return _log_probability(hypothesis.decoder.read(self._prompt[:1])[-1], self._no_speech) > math.log(limit)
 
 
 def _period(tokens: list[int]) -> int:

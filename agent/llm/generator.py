@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.agent.llm.convert import MODEL_FILE, SETTINGS_FILE, TOKENIZER_FILE
-from firstword.agent.llm.decoder import Decoder
 from firstword.agent.llm.prompts import Prompts
 from firstword.pipeline.contracts import Message
 from firstword.pipeline.inference.cache import damaged
+from firstword.pipeline.inference.decoder import Decoder
 from firstword.pipeline.inference.sessions import open_session
 
 LOOP_TOKENS = 12  # no run this long is written twice; shorter ones recur in large numbers and in lists
@@ -26,7 +26,7 @@ JUDGED_AFTER: Message = {
 }
 
 
-class Writer:
+class TextGenerator:
     def __init__(self, folder: Path, max_tokens: int) -> None:
         try:
             self._prompts = Prompts(folder / TOKENIZER_FILE, **json.loads((folder / SETTINGS_FILE).read_bytes()))
@@ -40,7 +40,7 @@ class Writer:
         self._expected: list[int] = []
         self._judged: Decoder | None = None
 
-    def fork(self) -> "Writer":
+    def fork(self) -> "TextGenerator":
         """The same model with a key-value cache of its own, for another conversation."""
         forked = copy.copy(self)
         forked._idle, forked._expected = Decoder(self._session, self._idle), []
