@@ -1,21 +1,18 @@
-"""Reads text files as people save them: UTF-8 or UTF-16, with or without a BOM, with any line ending."""
+"""Reads text files as people save them: UTF-8, UTF-16, UTF-32 or Windows-1252, with any line ending."""
 
 import codecs
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from firstword.pipeline.errors import FirstwordError
 
 BLOCK = 4096
-BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+HALF_A_CHARACTER = re.compile(rb"(?<!\0\0)(.[\xd8-\xdb]|[\xd8-\xdb].)\Z", re.DOTALL)
+NOT_TEXT = re.compile("[\0-\x06\ue000-\uf8ff]")
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
@@ -23,7 +20,7 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
 
-# Bytes that are not UTF-8 nearly always come from Windows' "ANSI".
+# Bytes that are not UTF-8 nearly always come from Windows' "ANSI". The first may come late in a stream.
 codecs.register_error("firstword-ansi", _as_windows_1252)
 
 
@@ -43,15 +40,18 @@ class TextDecoder:
         return self._decoder.decode(data, final=not data)
 
     def _encoding(self, start: bytes) -> str:
-        for bom, encoding in BOMS:
-            if start.startswith(bom):
-                return encoding
-        even, odd = start[0::2].count(0), start[1::2].count(0)
-        if max(even, odd) > len(start) / 16 and min(even, odd) <= max(even, odd) / 16:
-            return "utf-16-le" if odd > even else "utf-16-be"
-        if even + odd > 2 or start.startswith((b"%PDF-", b"PK\x03\x04", b"RIFF")):
-            raise FirstwordError(f"{self._name} is not a text file; save it as plain text")
-        return "utf-8"
+        # Asked about all encodings at once, the library takes short texts such as "Café" for UTF-16.
+        is_wide = start.count(0) > min(2, len(start) / 16) or start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        if start.startswith(codecs.BOM_UTF8) or not (is_wide or start.startswith(b"%PDF-")):
+            return "utf-8-sig"
+        from charset_normalizer import from_bytes
+
+        sample = start[: len(start) // 2 * 2]
+        sample = HALF_A_CHARACTER.sub(b"", sample) if len(start) == BLOCK else sample
+        matches = from_bytes(sample, cp_isolation=WIDE_ENCODINGS, threshold=100)  # symbols alone are text too
+        if texts := [match for match in matches if is_wide and (match.bom or not NOT_TEXT.search(str(match)))]:
+            return min(texts, key=lambda match: (not match.bom, len(match.output()))).encoding
+        raise FirstwordError(f"{self._name} is not a text file; save it as plain text")
 
 
 def text_pieces(path: str | os.PathLike[str]) -> Iterator[str]:
