@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import anyio
 
 from firstword.agent.backends import members
-from firstword.agent.tools import Toolbox, as_message, takes_tools
+from firstword.agent.llm.capabilities import takes_tools
+from firstword.agent.tools import Toolbox, as_message
 from firstword.pipeline.contracts import LanguageModel, Message, ToolCall
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.hold import Hold

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import anyio
 from anyio import to_thread
 
-from firstword.pipeline.contracts import LanguageModel, Message, ToolCall
+from firstword.pipeline.contracts import Message, ToolCall
 from firstword.pipeline.errors import FirstwordError, describe
 
 LONGEST_RESULT = 20_000  # characters
@@ -133,10 +133,6 @@ class Toolbox:
             except Exception as error:  # a tool may raise anything
                 return f"Error: {describe(error)}"
         return f"Error: no result within {self._timeout_s:g} s. The call may still take effect."
-
-
-def takes_tools(llm: LanguageModel) -> bool:
-    return "tools" in inspect.signature(llm).parameters
 
 
 def as_message(call: ToolCall) -> dict[str, Any]:

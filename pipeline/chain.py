@@ -7,8 +7,9 @@ from typing import Generic, Self, TypeVar
 import anyio
 from anyio.abc import TaskStatus
 
-from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.errors import FirstwordError, contained, describe, ungrouped
 from firstword.pipeline.logs import get_logger
+from firstword.pipeline.net.retries import Backoff
 from firstword.pipeline.trace.marks import Marks, write_off
 
 logger = get_logger(__name__)
@@ -27,15 +28,11 @@ class Link(Generic[T]):
         self.is_open = False
         self.problem: str | None = None
         """Why it is resting."""
-        self.rest_s = FIRST_REST_S
+        self.rests = Backoff(FIRST_REST_S, LONGEST_REST_S)
 
     @property
     def ready(self) -> bool:
         return self.is_open and self.problem is None
-
-    async def rest(self) -> None:
-        seconds, self.rest_s = self.rest_s, min(2 * self.rest_s, LONGEST_REST_S)
-        await anyio.sleep(seconds)
 
 
 class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
@@ -58,7 +55,7 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
-        self._holding: list[anyio.CancelScope] = []
+        self._shields: list[anyio.CancelScope] = []
         with ungrouped():
             async with anyio.create_task_group() as self._tasks:
                 try:
@@ -68,10 +65,10 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
                         raise FirstwordError(f"no {self.kind} of the chain can be opened: {causes}")
                     for link in self.links:
                         if link.problem:
-                            self._tell(link, "cannot be opened")
+                            self._warn(link, "cannot be opened")
                     yield self
                 finally:
-                    for scope in (*self._holding, self._tasks.cancel_scope):
+                    for scope in (*self._shields, self._tasks.cancel_scope):
                         scope.cancel()
 
     async def _open(self) -> None:
@@ -83,23 +80,24 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
         """Keep a backend open in a task of its own. If it cannot be opened, try again after each rest."""
         while True:
             try:
-                link.backend = backend = link.make()
-                async with backend if isinstance(backend, AbstractAsyncContextManager) else nullcontext():
-                    await anyio.lowlevel.checkpoint_if_cancelled()  # or nothing would end the shield below
-                    self._admit(backend)
-                    link.is_open, link.problem = True, None
-                    with anyio.CancelScope(shield=True) as scope:  # a cancelled reply still uses it while it unwinds
-                        self._holding.append(scope)
-                        task_status.started()
-                        task_status = anyio.TASK_STATUS_IGNORED
-                        await anyio.sleep_forever()
+                with contained():
+                    link.backend = backend = link.make()
+                    async with backend if isinstance(backend, AbstractAsyncContextManager) else nullcontext():
+                        await anyio.lowlevel.checkpoint_if_cancelled()  # or nothing would end the shield below
+                        self._admit(backend)
+                        link.is_open, link.problem = True, None
+                        with anyio.CancelScope(shield=True) as scope:  # a cancelled reply uses it while it unwinds
+                            self._shields.append(scope)
+                            task_status.started()
+                            task_status = anyio.TASK_STATUS_IGNORED
+                            await anyio.sleep_forever()
             except Exception as error:  # a plug-in may raise anything
                 link.problem = describe(error)
             finally:
                 link.is_open = False
             task_status.started()
             task_status = anyio.TASK_STATUS_IGNORED
-            await link.rest()
+            await link.rests.wait()
 
     def _admit(self, backend: T) -> None:
         """Raise if a backend that has opened cannot be used."""
@@ -112,7 +110,7 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
         return self._deadline_s
 
     def _in_turn(self) -> Iterator[tuple[Link[T], bool]]:
-        """Each backend to ask, the resting ones last, and whether it has a deadline. The last hope has none."""
+        """Each backend to ask, the resting ones last, and whether it has a deadline. The last resort has none."""
         left = [link for link in self.links if link.is_open]
         if not left:
             raise FirstwordError(f"no {self.kind} of the chain is open; use it inside `async with`")
@@ -121,7 +119,8 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
             yield link, any(other.ready for other in left)
 
     def _worked(self, link: Link[T]) -> None:
-        link.problem, link.rest_s = None, FIRST_REST_S
+        link.problem = None
+        link.rests.reset()
 
     def _failed(self, link: Link[T], problem: str, since: float | None = None) -> None:
         """Rest a backend. The time from `since` is the current turn's `fallback` wait, whatever ran inside it."""
@@ -129,25 +128,26 @@ class Chain(anyio.AsyncContextManagerMixin, Generic[T]):
             write_off("fallback", since)
         if link.ready:
             link.problem = problem
-            self._tell(link, "failed")
+            self._warn(link, "failed")
             self._tasks.start_soon(self._recover, link)
 
-    def _tell(self, link: Link[T], what: str) -> None:
-        heir = next((other.name for other in self.links if other.ready), "none")
-        text = f"The {self.kind} {link.name} {what} ({link.problem}). Now in use: {heir}"
+    def _warn(self, link: Link[T], what: str) -> None:
+        successor = next((other.name for other in self.links if other.ready), "none")
+        text = f"The {self.kind} {link.name} {what} ({link.problem}). Now in use: {successor}"
         logger.warning("%s", "".join(filter(str.isprintable, text)))
 
     async def _recover(self, link: Link[T]) -> None:
         with Marks(anyio.current_time).current():  # this outlives the turn that it was started from
-            await link.rest()
+            await link.rests.wait()
             while link.problem and await self._problem_with(link):
-                await link.rest()
+                await link.rests.wait()
         link.problem = None
 
     async def _problem_with(self, link: Link[T]) -> str | None:
         with anyio.move_on_after(limit_s := self._trial_s(link.backend)):
             try:
-                await self._try_out(link.backend)
+                with contained():
+                    await self._try_out(link.backend)
             except Exception as error:
                 return describe(error)
             return None

@@ -37,7 +37,7 @@ def serve(
     from firstword.agent.server.access import token_from_environment
     from firstword.agent.server.app import create_app
     from firstword.agent.server.listening import listen, serving, url_of
-    from firstword.pipeline.network import is_loopback
+    from firstword.pipeline.net import is_loopback
 
     if flags.out or flags.speaker:
         raise FirstwordError(f"a server plays to its clients; leave out {'--out' if flags.out else '--speaker'}")

@@ -9,6 +9,7 @@ from typing import Any
 
 from firstword.agent.llm.messages import text_of
 from firstword.pipeline.contracts import ToolCall
+from firstword.pipeline.net.service import error_text
 
 
 class BrokenReply(Exception):
@@ -109,15 +110,6 @@ class ChunkReader:
                 return latest
         self._calls.append(_PartialCall(index))
         return self._calls[-1]
-
-
-def error_text(error: object) -> str:
-    """The message in an error body, whichever of the usual shapes it has."""
-    if isinstance(error, str) and _is_json(error):
-        error = json.loads(error)
-    while isinstance(error, dict) and (inner := error.get("error") or error.get("message") or error.get("detail")):
-        error = inner
-    return str(error or "")
 
 
 def _is_json(text: str) -> bool:

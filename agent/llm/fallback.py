@@ -8,10 +8,10 @@ from typing import Any
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 
-from firstword.agent.tools import takes_tools
+from firstword.agent.llm.capabilities import takes_tools
 from firstword.pipeline.chain import Chain
 from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, ToolCall
-from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.errors import FirstwordError, contained, describe
 from firstword.pipeline.logs import get_logger
 from firstword.pipeline.streams import BUSY, CLEAN_UP_S, checked, closing, shows_life
 from firstword.pipeline.text import ReasoningFilter
@@ -33,7 +33,8 @@ class FallbackLLM(Chain[LanguageModel]):
 
         async def prepare(llm: Prepares) -> None:
             try:
-                await llm.prepare([dict(message) for message in messages])
+                with contained():
+                    await llm.prepare([dict(message) for message in messages])
             except Exception as error:  # if it matters, a turn meets it too, and reports it
                 logger.debug("an LLM could not prepare: %s", describe(error))
 
@@ -44,7 +45,8 @@ class FallbackLLM(Chain[LanguageModel]):
 
     async def chance_of_ending(self, messages: list[Message], /) -> float:
         llm = self.first
-        return await llm.chance_of_ending(messages) if isinstance(llm, JudgesEndings) else 0.0
+        with contained():
+            return await llm.chance_of_ending(messages) if isinstance(llm, JudgesEndings) else 0.0
 
     async def __call__(
         self, messages: list[Message], /, tools: Sequence[dict[str, Any]] = ()
@@ -60,7 +62,7 @@ class FallbackLLM(Chain[LanguageModel]):
             longest_s = self._deadline_s if has_deadline else math.inf
             since, patience_s = anyio.current_time(), longest_s
             try:
-                async with _Request(link.backend, asked, tools, self._tasks.start_soon) as request:
+                async with _RunningRequest(link.backend, asked, tools, self._tasks.start_soon) as request:
                     while (item := await request.next(since + patience_s)) is not None:
                         text = seam.feed(reasoning.feed(item)) if isinstance(item, str) else ""
                         calls += [item] if isinstance(item, ToolCall) else []
@@ -71,7 +73,7 @@ class FallbackLLM(Chain[LanguageModel]):
                             since, patience_s = anyio.current_time(), longest_s
                             if text and not tools:  # a call's arguments take a while, and are not seen arriving
                                 patience_s = min(longest_s, max(longest_s / 3, dry_at - since))
-            except _Late:
+            except _DeadlineMissed:
                 problem = self._silence(patience_s)
             except Exception as error:  # a plug-in may raise anything
                 problem = describe(error)
@@ -93,11 +95,11 @@ class FallbackLLM(Chain[LanguageModel]):
                 await anyio.lowlevel.checkpoint()
 
 
-class _Late(Exception):
+class _DeadlineMissed(Exception):
     pass
 
 
-class _Request:
+class _RunningRequest:
     """Reads an LLM in a task of its own: a deadline around one item would cross the scopes inside its generator."""
 
     def __init__(
@@ -113,7 +115,7 @@ class _Request:
         send, self._items = anyio.create_memory_object_stream[str | ToolCall](1)
         start_soon(self._read, lambda: llm(messages, **options), send)
 
-    async def __aenter__(self) -> "_Request":
+    async def __aenter__(self) -> "_RunningRequest":
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -129,7 +131,7 @@ class _Request:
                 if self._error:
                     raise self._error from None
                 return None
-        raise _Late
+        raise _DeadlineMissed
 
     async def _read(
         self, ask: Callable[[], AsyncIterable[object]], send: MemoryObjectSendStream[str | ToolCall]
@@ -137,14 +139,14 @@ class _Request:
         try:
             with send, self._scope:
                 try:
-                    async with closing(checked(ask())) as stream:
-                        async for item in stream:
-                            if not isinstance(item, str | ToolCall | None):
-                                raise FirstwordError(f"it yielded {type(item).__name__}, not text; yield strings")
-                            await send.send("" if item is None else item)
+                    with contained():
+                        async with closing(checked(ask())) as stream:
+                            async for item in stream:
+                                if not isinstance(item, str | ToolCall | None):
+                                    raise FirstwordError(f"it yielded {type(item).__name__}, not text; yield strings")
+                                await send.send("" if item is None else item)
                     self._error = None
-                except (Exception, anyio.get_cancelled_exc_class()) as error:  # it must not bring the chain down
-                    await anyio.lowlevel.checkpoint_if_cancelled()
+                except Exception as error:  # it must not bring the chain down
                     self._error = FirstwordError(describe(error))
         finally:
             self._done.set()

@@ -1,34 +1,37 @@
 """A language model behind any OpenAI-compatible server, with a connection that is kept warm."""
 
+import json
 import math
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 
 from firstword.agent.llm.chunks import BrokenReply, ChunkReader
 from firstword.agent.llm.messages import alternating
-from firstword.agent.llm.services import Service
+from firstword.agent.llm.services import LLMService
 from firstword.pipeline.contracts import Message, ToolCall
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.inference import workers
+from firstword.pipeline.net import Refused
+from firstword.pipeline.net.background import background_tasks, http_client
+from firstword.pipeline.net.retries import resending_if_stale
 
 if TYPE_CHECKING:
     from httpx2 import Response
 
-    from firstword.agent.llm.connection import Connection
+    from firstword.pipeline.net.http import HttpClient
 
-WATCH_S = 0.2  # how often to look at the idle socket, which sends nothing
-REFRESH_S = 45  # routers and load balancers forget a silent connection, often after a minute
+LISTING_S = 3
 STAY_WARM_S = 15 * 60  # after the latest turn
 PRELOAD_S = 60
 TAIL_S = 0.1  # the wait for the end of a finished response, which saves its connection
 UNNAMED_MODEL = "default"  # a server that lists no model ignores the name
 
 
-class RemoteLLM:
-    def __init__(self, service: Service, *, max_tokens: int | None = None, temperature: float | None = None) -> None:
+class RemoteLLM(anyio.AsyncContextManagerMixin):
+    def __init__(self, service: LLMService, *, max_tokens: int | None = None, temperature: float | None = None) -> None:
         self._service = service
         self._model = service.model
         options = {
@@ -37,37 +40,29 @@ class RemoteLLM:
             "reasoning_effort": service.reasoning_effort,
         }
         self._options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-        self._entered: Connection | None = None
-        self._busy = 0  # requests under way
-        self._last_request = 0.0
-        self._left_open = False
+        self._entered: HttpClient | None = None
         self._warm_until = -math.inf
 
-    async def __aenter__(self) -> Self:
-        self._entered = await workers.load(self._make_connection)
-        self._warm_until = -math.inf
-        self._tasks = await anyio.create_task_group().__aenter__()
-        self._tasks.start_soon(self._keep_warm)
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        try:
-            await self._connection.close_after(self._tasks)
-        finally:
-            self._entered = None
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        async with await http_client(self._service, self._service.bearer) as client, background_tasks() as tasks:
+            self._entered, self._warm_until = client, -math.inf
+            tasks.start_soon(self._keep_warm, client)
+            try:
+                yield self
+            finally:
+                self._entered = None
 
     async def prepare(self, messages: list[Message], /) -> None:
         """Open a connection, and from now on keep one open. A fault is left for the next turn to report."""
         self._warm_until = anyio.current_time() + STAY_WARM_S
-        if not self._connection.is_open:
+        if not self._client.is_open:
             await self._warm()
 
     async def check(self) -> None:
         """Raise if the server does not answer or refuses the key. It sends no chat request."""
-        from firstword.agent.llm.connection import Refused
-
         try:
-            models = await self._connection.list_models()
+            models = await self._list_models()
         except Refused as error:
             if error.status == 401:
                 raise
@@ -79,14 +74,13 @@ class RemoteLLM:
     async def __call__(
         self, messages: list[Message], /, tools: Sequence[dict[str, Any]] = ()
     ) -> AsyncIterator[str | ToolCall]:
-        connection = self._connection
         reader, ends_open = ChunkReader(), False
-        with self._in_use():
-            response = await self._request(messages, tools)
-            body = response.aiter_bytes()
+        async with AsyncExitStack() as stack:
+            response = await self._request(stack, messages, tools)
+            body = await stack.enter_async_context(aclosing(response.aiter_bytes()))
             try:
                 while reader.finish_reason is None:
-                    data = await connection.read(body)
+                    data = await _next_bytes(body)
                     for text in reader.feed(data or b"\n"):  # the last line may lack its end
                         yield text
                         ends_open = not text[-1].isspace()
@@ -96,33 +90,33 @@ class RemoteLLM:
                     if not data:
                         break
                 with anyio.move_on_after(TAIL_S):
-                    while await connection.read(body):
+                    while await _next_bytes(body):
                         pass
                 calls = reader.finish()
             except BrokenReply as error:
-                raise connection.failure(str(error), "try again, or check the server and its settings") from None
-            finally:
-                with anyio.CancelScope(shield=True):
-                    await response.aclose()
-                    await body.aclose()
+                raise self._service.failure(str(error), "try again, or check the server and its settings") from None
         for call in calls:
             yield call
 
     @property
-    def _connection(self) -> "Connection":
+    def _client(self) -> "HttpClient":
         if self._entered is None:
             raise RuntimeError("enter this language model with `async with` before using it")
         return self._entered
 
-    def _make_connection(self) -> "Connection":
-        from firstword.agent.llm.connection import Connection
+    async def _list_models(self) -> list[str]:
+        with anyio.move_on_after(LISTING_S):
+            listing = await resending_if_stale(partial(self._client.fetch, "GET", "/models"))
+            try:
+                return [str(model["id"]) for model in listing["data"]]
+            except (KeyError, TypeError):
+                return []
+        raise self._service.unreachable(f"does not answer within {LISTING_S} s")
 
-        return Connection(self._service)
-
-    async def _request(self, messages: list[Message], tools: Sequence[dict[str, Any]]) -> "Response":
-        from firstword.agent.llm.connection import Refused
-
-        if self._model is None:
+    async def _request(
+        self, stack: AsyncExitStack, messages: list[Message], tools: Sequence[dict[str, Any]]
+    ) -> "Response":
+        if not self._model:
             with suppress(FirstwordError):  # the request itself will say what is wrong
                 await self.check()
         while True:
@@ -131,7 +125,7 @@ class RemoteLLM:
             if tools:
                 body["tools"] = list(tools)
             try:
-                response = await self._connection.post("/chat/completions", body, stream=True)
+                response = await resending_if_stale(partial(self._post, stack, body))
             except Refused as error:
                 if "alternat" in error.detail and (merged := alternating(messages)) != messages:
                     messages = merged
@@ -143,34 +137,34 @@ class RemoteLLM:
                 self._model = body["model"]  # it worked, so later turns need not look for another
                 return response
 
-    @contextmanager
-    def _in_use(self) -> Iterator[None]:
-        connection = self._connection
-        self._busy += 1
-        try:
-            yield
-        finally:
-            self._busy -= 1
-            self._last_request = anyio.current_time()
-            self._left_open = connection.is_open
+    async def _post(self, stack: AsyncExitStack, body: dict[str, Any]) -> "Response":
+        content = json.dumps(body, separators=(",", ":")).encode()  # as ASCII, which half of a character survives
+        headers = {"Content-Type": "application/json"}
+        request = self._client.stream("POST", "/chat/completions", content=content, headers=headers)
+        return await stack.enter_async_context(request)
 
     async def _warm(self) -> None:
-        with self._in_use(), suppress(FirstwordError):
+        with suppress(FirstwordError):
             await self.check()
             if url := self._service.preload_url:
                 with anyio.move_on_after(PRELOAD_S):
-                    await self._connection.post(url, {"model": self._model, "stream": False})
+                    await self._client.fetch("POST", url, json={"model": self._model, "stream": False})
 
-    async def _keep_warm(self) -> None:
-        """Between turns, replace a connection that the server drops, and refresh one that has long been silent."""
+    async def _keep_warm(self, client: "HttpClient") -> None:
         while True:
-            await anyio.sleep(WATCH_S)
-            now = anyio.current_time()
-            if self._busy or now > self._warm_until:
-                continue
-            # A server that is down, or that closes every connection at once, is only tried at each refresh.
-            if (self._left_open and not self._connection.is_open) or now > self._last_request + REFRESH_S:
+            await client.until_cold()
+            if anyio.current_time() < self._warm_until:
                 await self._warm()
+
+
+async def _next_bytes(body: AsyncIterator[bytes]) -> bytes:
+    """Empty at the response's end, whether that was clean or not: the reader knows if the reply is whole."""
+    from httpx2 import RequestError
+
+    try:
+        return await anext(body, b"")
+    except RequestError:
+        return b""
 
 
 def _without_objection(options: dict[str, Any], objection: str) -> dict[str, Any]:

@@ -2,45 +2,37 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.network import checked_url, key_from, without_secrets
+from firstword.pipeline.net import Service, address_from, checked_url, key_from, required_key
+from firstword.pipeline.net.environment import groq_address, openai_headers
 
 OLLAMA_PORT = 11434
 
 
-@dataclass(frozen=True)
-class Service:
-    name: str
-    base_url: str
-    model: str | None
-    """None to take the first that the server lists."""
-    key_variable: str | None = None
-    key: str = field(default="", repr=False)
+@dataclass(frozen=True, kw_only=True)
+class LLMService(Service):
+    """With no `model`, the first that the server lists is used."""
+
+    kind: str = "LLM"
     limit_parameter: str = "max_tokens"
     reasoning_effort: str | None = None
     preload_url: str | None = None
     """Where to ask for the model to be loaded, on a server that unloads idle ones."""
-    if_unreachable: str = "check the address, and that the server is running"
-    if_not_found: str = "check the model's name, and the base URL, which usually ends in /v1"
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} at {without_secrets(self.base_url)}"
 
 
-def openai(model: str) -> Service:
-    return _hosted("OpenAI", "https://api.openai.com/v1", model or "gpt-5.4-mini")
+def openai(model: str) -> LLMService:
+    url = address_from("OPENAI_BASE_URL", "https://api.openai.com/v1")
+    return replace(_hosted("OpenAI", url, model or "gpt-5.4-mini"), headers=openai_headers())
 
 
-def groq(model: str) -> Service:
-    # Groq's own client reads the same variable, and expects it to have no path.
-    return _hosted("Groq", "https://api.groq.com", model or "openai/gpt-oss-20b", default_path="/openai/v1")
+def groq(model: str) -> LLMService:
+    return _hosted("Groq", groq_address(), model or "openai/gpt-oss-20b")
 
 
-def ollama(model: str) -> Service:
+def ollama(model: str) -> LLMService:
     if not model:
         raise FirstwordError("Ollama needs a model; name one that `ollama list` shows, as in ollama:llama3.2")
     host = os.environ.get("OLLAMA_HOST", "").strip() or "127.0.0.1"
@@ -50,10 +42,10 @@ def ollama(model: str) -> Service:
     if url.hostname == "0.0.0.0":  # the server reads this variable too, as where to listen
         url = url._replace(netloc=url.netloc.replace("0.0.0.0", "127.0.0.1"))
     root = url.geturl().removesuffix("/v1")
-    return Service(
-        "Ollama",
-        f"{root}/v1",
-        model,
+    return LLMService(
+        name="Ollama",
+        base_url=f"{root}/v1",
+        model=model,
         reasoning_effort="none",
         preload_url=f"{root}/api/generate",
         if_unreachable="start it with `ollama serve`, or set OLLAMA_HOST",
@@ -61,28 +53,24 @@ def ollama(model: str) -> Service:
     )
 
 
-def at_url(url: str, model: str | None) -> Service:
-    return Service(
-        "the LLM server", checked_url(url, "the LLM's base URL"), model or None, *key_from("FIRSTWORD_LLM_API_KEY")
-    )
+def at_url(url: str, model: str | None) -> LLMService:
+    variable, key = key_from("FIRSTWORD_LLM_API_KEY")
+    url = checked_url(url, "the LLM's base URL")
+    return LLMService(name="the LLM server", base_url=url, model=model or "", key_variable=variable, key=key)
 
 
-NAMED: dict[str, Callable[[str], Service]] = {"openai": openai, "groq": groq, "ollama": ollama}
+NAMED: dict[str, Callable[[str], LLMService]] = {"openai": openai, "groq": groq, "ollama": ollama}
 
 
-def _hosted(name: str, default_url: str, model: str, default_path: str = "") -> Service:
-    key_variable, key = key_from(f"{name.upper()}_API_KEY")
-    if not key:
-        raise FirstwordError(f"{name} needs a key; set {key_variable}, or use the embedded model with --llm local")
-    url_variable = f"{name.upper()}_BASE_URL"
-    url = urlsplit(checked_url(os.environ.get(url_variable, "").strip() or default_url, url_variable))
-    return Service(
-        name,
-        url._replace(path=url.path or default_path).geturl(),
-        model,
-        key_variable,
-        key,
+def _hosted(name: str, url: str, model: str) -> LLMService:
+    key_variable = f"{name.upper()}_API_KEY"
+    return LLMService(
+        name=name,
+        base_url=url,
+        model=model,
+        key_variable=key_variable,
+        key=required_key(name, key_variable, "the embedded model with --llm local"),
+        url_variable=f"{name.upper()}_BASE_URL",
         limit_parameter="max_completion_tokens",
-        if_unreachable=f"check the network, and {url_variable} if it is set",
         if_not_found=f"check that your account has the model {model}, or choose another with --model",
     )

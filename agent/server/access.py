@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from firstword.agent.server.refusals import Refused
-from firstword.pipeline.network import is_loopback, key_from
+from firstword.pipeline.net import is_loopback, key_from
 
 OPEN_PATHS = ("/", "/healthz", "/api/public/latency")
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set a header on a WebSocket

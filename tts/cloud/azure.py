@@ -3,7 +3,7 @@
 from xml.sax.saxutils import escape, quoteattr
 
 from firstword.tts.cloud.rest import RestConnection
-from firstword.tts.cloud.utterance import Utterance
+from firstword.tts.cloud.synthesis import Synthesis
 
 
 class Ssml(RestConnection):
@@ -12,11 +12,11 @@ class Ssml(RestConnection):
     def headers(self) -> dict[str, str]:
         return {"Ocp-Apim-Subscription-Key": self.service.key, "X-Microsoft-OutputFormat": "raw-24khz-16bit-mono-pcm"}
 
-    def request(self, utterance: Utterance) -> tuple[str, str, bytes]:
+    def request(self, synthesis: Synthesis) -> tuple[str, str, bytes]:
         # XML cannot hold most control characters, even escaped. Joiners are not printable, but shape some scripts.
-        text = escape("".join(c if c.isprintable() or c in "\u200c\u200d" else " " for c in utterance.phrase.text))
-        if utterance.speed != 1:
-            text = f'<prosody rate="{utterance.speed - 1:+.0%}">{text}</prosody>'
+        text = escape("".join(c if c.isprintable() or c in "\u200c\u200d" else " " for c in synthesis.phrase.text))
+        if synthesis.speed != 1:
+            text = f'<prosody rate="{synthesis.speed - 1:+.0%}">{text}</prosody>'
         ssml = (
             f'<speak version="1.0" xmlns="http://www.w3.org/2001/10/synthesis" xml:lang="{self.service.language}">'
             f"<voice name={quoteattr(self.service.voice)}>{text}</voice></speak>"

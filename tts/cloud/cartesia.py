@@ -5,7 +5,7 @@ from base64 import b64decode
 import anyio
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.tts.cloud.utterance import Utterance
+from firstword.tts.cloud.synthesis import Synthesis
 from firstword.tts.cloud.vendors import SAMPLE_RATE
 from firstword.tts.cloud.websocket import Json, SocketConnection
 
@@ -25,8 +25,8 @@ class Sonic(SocketConnection):
     def headers(self) -> dict[str, str]:
         return {**super().headers(), "Cartesia-Version": VERSION}
 
-    def request(self, utterance: Utterance) -> list[Json]:
-        service, phrase = self.service, utterance.phrase
+    def request(self, synthesis: Synthesis) -> list[Json]:
+        service, phrase = self.service, synthesis.phrase
         if anyio.current_time() + max(self.pool.round_trips, default=0) >= self._open_until:
             self._context, self._zero = self.request_id, 0.0
         self._open_until = 0.0
@@ -38,7 +38,7 @@ class Sonic(SocketConnection):
             "output_format": {"container": "raw", "encoding": "pcm_s16le", "sample_rate": SAMPLE_RATE},
             "add_timestamps": True,
             "max_buffer_delay_ms": 0,  # the default would wait three seconds for more text
-            **({} if utterance.speed == 1 else {"generation_config": {"speed": utterance.speed}}),
+            **({} if synthesis.speed == 1 else {"generation_config": {"speed": synthesis.speed}}),
         }
         if phrase.final:
             return [{**fixed, "transcript": phrase.text, "continue": False}]
@@ -53,17 +53,17 @@ class Sonic(SocketConnection):
         detail = message.get("message") or message.get("title") or message.get("error")
         return self.service.refusal(message.get("status_code"), detail)
 
-    def read(self, message: Json, utterance: Utterance) -> bool:
+    def read(self, message: Json, synthesis: Synthesis) -> bool:
         kind = message["type"] if message.get("context_id") == self._context else None
         if kind == "chunk":
-            utterance.add_audio(b64decode(message["data"]))
-            if not utterance.phrase.final:
+            synthesis.add_audio(b64decode(message["data"]))
+            if not synthesis.phrase.final:
                 self._open_until = anyio.current_time() + CONTEXT_LASTS_S
         elif kind == "timestamps" and (times := message.get("word_timestamps")):
             for word, start, end in zip(times["words"], times["start"], times["end"], strict=False):
-                utterance.times.add(word, start - self._zero, end - self._zero)
-        elif kind == "flush_done" and not utterance.phrase.final:
-            self._zero += utterance.received / 2 / SAMPLE_RATE
+                synthesis.times.add(word, start - self._zero, end - self._zero)
+        elif kind == "flush_done" and not synthesis.phrase.final:
+            self._zero += synthesis.received / 2 / SAMPLE_RATE
             return True
         elif kind == "done":
             self._open_until = 0.0

@@ -1,13 +1,12 @@
 """Reads `KIND[:[VOICE][?model=M&language=L]]`, or a base URL with `?voice=V&model=M&language=L`."""
 
-import os
 import re
 from urllib.parse import unquote
 
 from firstword.pipeline.contracts import Voice
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.network import checked_url, key_from
-from firstword.tts.cloud.vendors import COMPATIBLE, REGION_VARIABLE, VENDORS, Service, Vendor
+from firstword.pipeline.net import address_from, checked_url, key_from, required_key
+from firstword.tts.cloud.vendors import COMPATIBLE, VENDORS, Vendor, VoiceService
 from firstword.tts.cloud.voice import AdjustableVoice, CloudVoice
 
 OPTIONS = ("voice", "model", "language")
@@ -29,26 +28,27 @@ def choose_cloud_voice(spec: str, *, speed: float = 1.0) -> Voice:
     elif others or ("model" in options and not vendor.default_model):
         known = "model and language" if vendor.default_model else "language"
         raise FirstwordError(f"{vendor.name} takes only {known} after the ?; write it like {kind}:VOICE?language=de")
-    elif not key:
-        raise FirstwordError(f"{vendor.name} needs a key; set {vendor.key_variable}, or use a local voice")
     else:
-        url = _address(vendor)
+        required_key(vendor.name, vendor.key_variable, "a local voice")
+        url = address_from(vendor.url_variable, vendor.url)
     voice = options.get("voice") or voice or vendor.default_voice
     model = options.get("model") or vendor.default_model
     if not (voice + model).isprintable():
         raise FirstwordError("the name of the voice or its model holds characters that no name has; type it again")
     named = options.get("language", "")
-    service = Service(vendor, url, key, voice, model, _language(vendor, voice, named), language_named=bool(named))
+    service = VoiceService(
+        name=vendor.name,
+        vendor=vendor,
+        base_url=url,
+        url_variable=vendor.url_variable,
+        key=key,
+        key_variable=vendor.key_variable,
+        voice=voice,
+        model=model,
+        language=_language(vendor, voice, named),
+        language_named=bool(named),
+    )
     return (AdjustableVoice if vendor.speeds else CloudVoice)(service, speed)
-
-
-def _address(vendor: Vendor) -> str:
-    if url := os.environ.get(vendor.url_variable, "").strip():
-        return checked_url(re.sub(r"^ws", "http", url), vendor.url_variable)
-    region = os.environ.get(REGION_VARIABLE, "").strip()
-    if "{region}" in vendor.url and not re.fullmatch(r"[A-Za-z0-9]+", region):
-        raise FirstwordError(f"Azure needs the region of its key; set {REGION_VARIABLE} to one such as westeurope")
-    return vendor.url.format(region=region)
 
 
 def _language(vendor: Vendor, voice: str, named: str) -> str:

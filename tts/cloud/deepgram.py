@@ -3,7 +3,7 @@
 import anyio
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.tts.cloud.utterance import Utterance
+from firstword.tts.cloud.synthesis import Synthesis
 from firstword.tts.cloud.vendors import SAMPLE_RATE
 from firstword.tts.cloud.voice import CloudVoice
 from firstword.tts.cloud.websocket import Json, SocketConnection
@@ -18,7 +18,7 @@ class Aura(SocketConnection):
     _flushes: tuple[tuple[float, int], ...] = ()  # the last minute's: when, and of how many characters
 
     @property
-    def spent(self) -> bool:
+    def at_its_limit(self) -> bool:
         characters = sum(count for _, count in self._flushes)
         return len(self._flushes) >= MOST_FLUSHES or characters + CloudVoice.longest_phrase > MOST_CHARACTERS
 
@@ -32,8 +32,8 @@ class Aura(SocketConnection):
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Token {self.service.key}"}
 
-    def request(self, utterance: Utterance) -> list[Json]:
-        now, text = anyio.current_time(), utterance.phrase.text
+    def request(self, synthesis: Synthesis) -> list[Json]:
+        now, text = anyio.current_time(), synthesis.phrase.text
         self._flushes = (*(flush for flush in self._flushes if flush[0] > now - MINUTE_S), (now, len(text)))
         return [{"type": "Speak", "text": text}, {"type": "Flush"}]
 
@@ -43,5 +43,5 @@ class Aura(SocketConnection):
             return self.service.failure(f"refused a flush ({detail})", "wait a minute")
         return self.service.refusal(None, detail) if message["type"] == "Error" else None
 
-    def read(self, message: Json, utterance: Utterance) -> bool:
+    def read(self, message: Json, synthesis: Synthesis) -> bool:
         return bool(message["type"] == "Flushed")

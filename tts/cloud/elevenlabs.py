@@ -4,7 +4,7 @@ from base64 import b64decode
 from urllib.parse import quote
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.tts.cloud.utterance import Utterance
+from firstword.tts.cloud.synthesis import Synthesis
 from firstword.tts.cloud.vendors import SAMPLE_RATE
 from firstword.tts.cloud.websocket import Json, SocketConnection
 
@@ -26,12 +26,12 @@ class MultiStream(SocketConnection):
     def headers(self) -> dict[str, str]:
         return {"xi-api-key": self.service.key}
 
-    def request(self, utterance: Utterance) -> list[Json]:
+    def request(self, synthesis: Synthesis) -> list[Json]:
         context = {"context_id": self.request_id}
-        settings = {} if utterance.speed == 1 else {"voice_settings": {"speed": utterance.speed}}
+        settings = {} if synthesis.speed == 1 else {"voice_settings": {"speed": synthesis.speed}}
         return [
             {"text": " ", **settings, **context},
-            {"text": f"{utterance.phrase.text} ", "flush": True, **context},
+            {"text": f"{synthesis.phrase.text} ", "flush": True, **context},
             {"close_context": True, **context},  # what was flushed still comes, and then `isFinal`
         ]
 
@@ -40,14 +40,14 @@ class MultiStream(SocketConnection):
             return self.service.refusal(STATUSES.get(error), message.get("message") or error)
         return None
 
-    def read(self, message: Json, utterance: Utterance) -> bool:
+    def read(self, message: Json, synthesis: Synthesis) -> bool:
         if message.get("contextId") != self.request_id:
             return False
         if times := message.get("alignment"):
-            zero = utterance.received / 2 / SAMPLE_RATE  # they start again with each chunk
+            zero = synthesis.received / 2 / SAMPLE_RATE  # they start again with each chunk
             for character, start_ms, length_ms in zip(
                 times["chars"], times["charStartTimesMs"], times["charDurationsMs"], strict=False
             ):
-                utterance.times.add(character, zero + start_ms / 1000, zero + (start_ms + length_ms) / 1000)
-        utterance.add_audio(b64decode(message.get("audio") or ""))
+                synthesis.times.add(character, zero + start_ms / 1000, zero + (start_ms + length_ms) / 1000)
+        synthesis.add_audio(b64decode(message.get("audio") or ""))
         return bool(message.get("isFinal"))

@@ -1,7 +1,7 @@
 """Hakim's speech socket. It has no word times and no speed."""
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.tts.cloud.utterance import Utterance
+from firstword.tts.cloud.synthesis import Synthesis
 from firstword.tts.cloud.vendors import SAMPLE_RATE
 from firstword.tts.cloud.websocket import Json, SocketConnection
 
@@ -13,15 +13,15 @@ class SpeechStream(SocketConnection):
     def greeting(self) -> list[Json]:
         return [{"type": "session.update", "session": {"model": self.service.model, "voice": self.service.voice}}]
 
-    def request(self, utterance: Utterance) -> list[Json]:
-        return [{"type": "speech.create", "input": utterance.phrase.text, "request_id": self.request_id}]
+    def request(self, synthesis: Synthesis) -> list[Json]:
+        return [{"type": "speech.create", "input": synthesis.phrase.text, "request_id": self.request_id}]
 
     def fault_in(self, message: Json) -> FirstwordError | None:
         if message["type"] != "error":
             return None
         return self.service.refusal(None, f"{message.get('code')}: {message.get('message')}")
 
-    def read(self, message: Json, utterance: Utterance) -> bool:
+    def read(self, message: Json, synthesis: Synthesis) -> bool:
         if message["type"] == "speech.started" and (rate := message.get("sample_rate", SAMPLE_RATE)) != SAMPLE_RATE:
             raise self.service.unreachable(f"sent audio at {rate} Hz, not {SAMPLE_RATE}")
         return bool(message["type"] == "speech.done" and message["request_id"] == self.request_id)

@@ -4,7 +4,7 @@ import re
 from base64 import b64decode
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.tts.cloud.utterance import Utterance
+from firstword.tts.cloud.synthesis import Synthesis
 from firstword.tts.cloud.vendors import SAMPLE_RATE
 from firstword.tts.cloud.websocket import Json, SocketConnection
 
@@ -25,13 +25,13 @@ class Realtime(SocketConnection):
         audio = {"input": {"turn_detection": None}, "output": output}
         return [{"type": "session.update", "session": {"type": "realtime", "audio": audio}}]
 
-    def request(self, utterance: Utterance) -> list[Json]:
+    def request(self, synthesis: Synthesis) -> list[Json]:
         messages = []
-        if utterance.speed != self.speed:  # it belongs to the session, and may change between responses
-            self.speed = utterance.speed
+        if synthesis.speed != self.speed:  # it belongs to the session, and may change between responses
+            self.speed = synthesis.speed
             session = {"type": "realtime", "audio": {"output": {"speed": self.speed}}}
             messages.append({"type": "session.update", "session": session})
-        text = {"type": "input_text", "text": utterance.phrase.text}
+        text = {"type": "input_text", "text": synthesis.phrase.text}
         response: Json = {
             "conversation": "none",
             "output_modalities": ["audio"],
@@ -52,7 +52,7 @@ class Realtime(SocketConnection):
             return None
         return self.service.refusal(STATUSES.get(error.get("code")), error.get("message") or error.get("code"))
 
-    def read(self, message: Json, utterance: Utterance) -> bool:
+    def read(self, message: Json, synthesis: Synthesis) -> bool:
         if message["type"] == "response.output_audio.delta":
-            utterance.add_audio(b64decode(message["delta"]))
+            synthesis.add_audio(b64decode(message["delta"]))
         return bool(message["type"] == "response.done")

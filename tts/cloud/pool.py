@@ -4,34 +4,32 @@ A connection whose phrase was cut off is closed, never reused. That stops the ve
 a later phrase. Another is already open, and the next is opened in the background.
 """
 
-import ssl
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import ClassVar
 
 import anyio
 from anyio.abc import TaskGroup
 
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.net import Dropped
+from firstword.pipeline.net.http import tls_context
+from firstword.pipeline.net.retries import Backoff, resending_if_stale
 from firstword.pipeline.trace import stage
-from firstword.tts.cloud.utterance import Utterance
-from firstword.tts.cloud.vendors import Service
+from firstword.tts.cloud.synthesis import Synthesis
+from firstword.tts.cloud.vendors import VoiceService
 
 WARM = 2  # one to speak on, and one for the next phrase or for the reply after an interruption
 MOST_IDLE = 8
 SECOND_CHANCE_S = 0.025  # how long a turn waits for a vendor that is known to be down
 RETRY_S = (0.25, 15.0)
 SHORT_LIFE_S = 4.0
-MOST_TRIES = 3
 
 
-class Dropped(FirstwordError):
-    """The connection ended with no word of why."""
-
-
-class Connection(ABC):
+class VoiceConnection(ABC):
     """One connection. `run` owns it, from its opening to its end."""
 
     continues: ClassVar[bool] = False
@@ -43,10 +41,10 @@ class Connection(ABC):
         self.settled = anyio.Event()
         """Set once it is open, or has failed."""
         self.fault: FirstwordError | None = None
-        self.lent = False
+        self.in_use = False
 
     @property
-    def spent(self) -> bool:
+    def at_its_limit(self) -> bool:
         """Whether another phrase might break one of the vendor's limits."""
         return False
 
@@ -62,21 +60,21 @@ class Connection(ABC):
         """Connect, call `opened`, measure the round trip, and keep the connection alive."""
 
     @abstractmethod
-    async def say(self, utterance: Utterance) -> None:
+    async def say(self, synthesis: Synthesis) -> None:
         """Set its `sent`, and return once all of its audio has come."""
 
 
 class Pool:
-    def __init__(self, service: Service, kind: type[Connection], speed: float) -> None:
+    def __init__(self, service: VoiceService, kind: type[VoiceConnection], speed: float) -> None:
         self.service = service
         self.round_trips: deque[float] = deque(maxlen=5)
-        self.tls = _tls_context(service)
+        self.tls = tls_context(service)
         self.down: FirstwordError | None = None
         """Why the latest connection could not be opened."""
         self._kind, self._speed = kind, speed
-        self._connections: list[Connection] = []
+        self._connections: list[VoiceConnection] = []
         self._resting = False
-        self._rest_s = RETRY_S[0]
+        self._rests = Backoff(*RETRY_S)
 
     async def start(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
@@ -85,56 +83,57 @@ class Pool:
             await connection.settled.wait()
 
     @contextmanager
-    def reply(self) -> Iterator["Line"]:
+    def reply(self) -> Iterator["ReplyRequests"]:
         if self.down and not self._free(self._speed):
             self._open(self._speed)  # it may be back by the time that the first phrase is written
-        line = Line(self)
+        requests = ReplyRequests(self)
         try:
-            yield line
+            yield requests
         finally:
-            if line.kept:
-                self.close(line.kept)
+            if requests.kept:
+                self.close(requests.kept)
 
     def is_ready(self, speed: float) -> bool:
         connection = self._free(speed)
         return connection is not None and connection.settled.is_set()
 
-    async def take(self, speed: float) -> Connection:
+    async def take(self, speed: float) -> VoiceConnection:
         if self.down and not self.is_ready(speed):
             with anyio.move_on_after(SECOND_CHANCE_S), stage("connect"):
                 await (self._free(speed) or self._open(speed)).settled.wait()
             if not self.is_ready(speed) and self.down:
                 raise FirstwordError(str(self.down))
         connection = self._free(speed) or self._open(speed)
-        connection.lent = True
+        connection.in_use = True
         if not connection.settled.is_set():
             try:
                 with stage("connect"):
                     await connection.settled.wait()
             except BaseException:
-                connection.lent = False
+                connection.in_use = False
                 raise
         if connection.fault:
             raise connection.fault
         return connection
 
-    def give_back(self, connection: Connection) -> None:
-        connection.lent, self._rest_s = False, RETRY_S[0]
-        idle = [each for each in self._connections if not each.lent]
-        if connection.spent or len(idle) > MOST_IDLE:
-            self.close(connection if connection.spent else idle[0])
+    def give_back(self, connection: VoiceConnection) -> None:
+        connection.in_use = False
+        self._rests.reset()
+        idle = [each for each in self._connections if not each.in_use]
+        if connection.at_its_limit or len(idle) > MOST_IDLE:
+            self.close(connection if connection.at_its_limit else idle[0])
 
-    def close(self, connection: Connection) -> None:
+    def close(self, connection: VoiceConnection) -> None:
         connection.scope.cancel()
         if connection in self._connections:
             self._connections.remove(connection)
             self._top_up()
 
-    def _free(self, speed: float) -> Connection | None:
+    def _free(self, speed: float) -> VoiceConnection | None:
         free = [
             connection
             for connection in self._connections
-            if not (connection.lent or connection.fault) and connection.fits(speed)
+            if not (connection.in_use or connection.fault) and connection.fits(speed)
         ]
         return max(free, key=lambda connection: connection.settled.is_set(), default=None)
 
@@ -143,13 +142,13 @@ class Pool:
             for _ in range(WARM - sum(connection.fits(self._speed) for connection in self._connections)):
                 self._open(self._speed)
 
-    def _open(self, speed: float) -> Connection:
+    def _open(self, speed: float) -> VoiceConnection:
         connection = self._kind(self, speed)
         self._connections.append(connection)
-        self._tasks.start_soon(self._hold, connection)
+        self._tasks.start_soon(self._run, connection)
         return connection
 
-    async def _hold(self, connection: Connection) -> None:
+    async def _run(self, connection: VoiceConnection) -> None:
         began = anyio.current_time()
         with connection.scope:
             try:
@@ -165,7 +164,7 @@ class Pool:
         if connection in self._connections:
             self._connections.remove(connection)
             if anyio.current_time() - began > SHORT_LIFE_S:
-                self._rest_s = RETRY_S[0]
+                self._rests.reset()
             elif not self._resting:
                 await self._rest()
             self._top_up()
@@ -173,46 +172,46 @@ class Pool:
     async def _rest(self) -> None:
         """A vendor that refuses connections, or drops them at once, is tried less and less often."""
         self._resting = True
-        await anyio.sleep(self._rest_s)
-        self._resting, self._rest_s = False, min(2 * self._rest_s, RETRY_S[1])
+        await self._rests.wait()
+        self._resting = False
 
 
-class Line:
+class ReplyRequests:
     """One reply's use of the pool."""
 
     def __init__(self, pool: Pool) -> None:
-        self.kept: Connection | None = None
+        self.kept: VoiceConnection | None = None
         self._pool = pool
-        self._previous: Utterance | None = None
+        self._previous: Synthesis | None = None
         self._continuing = False
 
-    async def fetch(self, utterance: Utterance) -> None:
-        previous, self._previous = self._previous, utterance
-        if previous and (self._continuing or not self._pool.is_ready(utterance.speed)):
+    async def fetch(self, synthesis: Synthesis) -> None:
+        previous, self._previous = self._previous, synthesis
+        if previous and (self._continuing or not self._pool.is_ready(synthesis.speed)):
             await previous.fetched.wait()
-        with utterance.fetching():
-            for tries in range(1, MOST_TRIES + 1):
-                was_idle = self.kept is not None or self._pool.is_ready(utterance.speed)
-                connection, self.kept = self.kept or await self._pool.take(utterance.speed), None
-                try:
-                    await self._say(connection, utterance)
-                    return
-                except Dropped:
-                    # The vendor may have closed an idle connection just as the request left.
-                    if utterance.received or not was_idle or tries == MOST_TRIES:
-                        raise
+        with synthesis.fetching():
+            await resending_if_stale(partial(self._send, synthesis))
 
-    async def _say(self, connection: Connection, utterance: Utterance) -> None:
-        service = self._pool.service
-        self._continuing = continuing = connection.continues and not utterance.phrase.final
+    async def _send(self, synthesis: Synthesis) -> None:
+        was_idle = self.kept is not None or self._pool.is_ready(synthesis.speed)
+        connection, self.kept = self.kept or await self._pool.take(synthesis.speed), None
         try:
-            with ungrouped(), anyio.move_on_after(service.vendor.patience_s) as utterance.patience:
+            await self._say(connection, synthesis)
+        except Dropped as error:
+            error.was_idle = was_idle and not synthesis.received
+            raise
+
+    async def _say(self, connection: VoiceConnection, synthesis: Synthesis) -> None:
+        service = self._pool.service
+        self._continuing = continuing = connection.continues and not synthesis.phrase.final
+        try:
+            with ungrouped(), anyio.move_on_after(service.vendor.patience_s) as synthesis.patience:
                 async with anyio.create_task_group() as tasks:
                     # Load only ever lengthens a measured round trip.
-                    tasks.start_soon(utterance.time, min(self._pool.round_trips, default=0))
-                    await connection.say(utterance)
-                    utterance.end()
-            if utterance.patience.cancelled_caught:
+                    tasks.start_soon(synthesis.time, min(self._pool.round_trips, default=0))
+                    await connection.say(synthesis)
+                    synthesis.end()
+            if synthesis.patience.cancelled_caught:
                 raise service.unreachable(f"sent no audio for {service.vendor.patience_s:g} s")
         except BaseException:
             self._pool.close(connection)
@@ -221,15 +220,3 @@ class Line:
             self.kept = connection
         else:
             self._pool.give_back(connection)
-
-
-def _tls_context(service: Service) -> ssl.SSLContext | None:
-    """Made once and off the event loop, since reading the certificates is slow."""
-    if not service.url.startswith("https"):
-        return None
-    import httpx2
-
-    try:
-        return httpx2.create_ssl_context()
-    except OSError as error:
-        raise service.failure(f"cannot be used ({describe(error)})", "check the certificate variables") from None

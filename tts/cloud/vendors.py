@@ -1,13 +1,12 @@
 """What is known of each vendor before any connection is made."""
 
-from dataclasses import dataclass, field
-from urllib.parse import parse_qsl, unquote, urlsplit
+from dataclasses import dataclass
 
-from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.network import SHORTEST_REAL_KEY, tidy, without_secrets
+from firstword.pipeline.net import Service
+from firstword.pipeline.net.environment import AZURE_REGION_VARIABLE
 
 SAMPLE_RATE = 24_000  # every vendor has it, and some have no other
-REGION_VARIABLE = "AZURE_SPEECH_REGION"
+REGION_VARIABLE = AZURE_REGION_VARIABLE
 
 
 @dataclass(frozen=True)
@@ -108,42 +107,14 @@ COMPATIBLE = Vendor(
 )
 
 
-@dataclass(frozen=True)
-class Service:
+@dataclass(frozen=True, kw_only=True)
+class VoiceService(Service):
     """One vendor, as the user has set it up."""
 
     vendor: Vendor
-    url: str = field(repr=False)
-    key: str = field(repr=False)
     voice: str
-    model: str
     language: str
     language_named: bool
-
-    def failure(self, what: str, fix: str) -> FirstwordError:
-        """`what` may quote the server, which may quote any secret in the request."""
-        url = urlsplit(self.url)
-        for secret in (unquote(url.password or ""), *(value for _, value in parse_qsl(url.query))):
-            what = what.replace(secret, "[key]") if len(secret) >= SHORTEST_REAL_KEY else what
-        return FirstwordError(f"{self.vendor.name} at {without_secrets(self.url)} {tidy(what, self.key)}; {fix}")
-
-    def unreachable(self, what: str) -> FirstwordError:
-        if variable := self.vendor.url_variable:
-            return self.failure(what, f"check the network, and {variable} if it is set")
-        return self.failure(what, "check that it is running, and the base URL, which usually ends in /v1")
-
-    def refusal(self, status: int | None, detail: object) -> FirstwordError:
-        """For an HTTP status, or for an error inside a stream, which may have none."""
-        said = f"answered {status}" if status else "reported an error"
-        said += f" ({detail})" if detail else ""
-        if status in (401, 403):
-            if status == 401:  # these replies quote part of the key
-                said = "refused the key" if self.key else "needs a key"
-            return self.failure(said, f"set {self.vendor.key_variable} to a key that may use this voice")
-        if status in (402, 429):
-            return self.failure(said, "wait a moment, or check your account's rate limit and credit")
-        if status and status >= 500:
-            return self.failure(said, "try again, or choose another voice")
-        if status and (status < 400 or status in (404, 405)):
-            return self.failure(said, "check the address, and the names of the voice and the model")
-        return self.failure(said, "check the voice, the model, the language and your account")
+    kind: str = "voice"
+    if_not_found: str = "check the address, and the names of the voice and the model"
+    if_rejected: str = "check the voice, the model, the language and your account"

@@ -1,35 +1,30 @@
 """A WebSocket to a vendor. Each vendor's own file adds the messages."""
 
 import json
-import logging
 from abc import abstractmethod
 from typing import Any, TypeAlias
-from urllib.parse import urlencode, urlsplit
 
 import anyio
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.exceptions import ConnectionClosed
 
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.network import CONNECT_TIMEOUT_S, is_loopback
-from firstword.tts.cloud.pool import Connection, Dropped, Pool
-from firstword.tts.cloud.utterance import Utterance
+from firstword.pipeline.net.service import CONNECT_TIMEOUT_S
+from firstword.pipeline.net.websocket import websocket_to
+from firstword.tts.cloud.pool import Pool, VoiceConnection
+from firstword.tts.cloud.synthesis import Synthesis
 
 Json: TypeAlias = dict[str, Any]
 
 KEEP_ALIVE_S = 10.0
-CLOSE_TIMEOUT_S = 0.2
 LONGEST_LIFE_S = 50 * 60  # some vendors hang up after an hour, even in the middle of a phrase
-LARGEST_MESSAGE = 16 * 2**20
-UNLOGGED = logging.Logger("unlogged", logging.CRITICAL + 1)  # the library's debug log holds the headers
 
 
-class SocketConnection(Connection):
+class SocketConnection(VoiceConnection):
     def __init__(self, pool: Pool, speed: float) -> None:
         super().__init__(pool, speed)
         self.request_id = ""
         self._requests = 0
-        self._utterance: Utterance | None = None
+        self._synthesis: Synthesis | None = None
         self._finished = anyio.Event()
 
     @abstractmethod
@@ -47,70 +42,44 @@ class SocketConnection(Connection):
         return []
 
     @abstractmethod
-    def request(self, utterance: Utterance) -> list[Json]:
+    def request(self, synthesis: Synthesis) -> list[Json]:
         """The messages that ask for it. `request_id` is new each time."""
 
     @abstractmethod
     def fault_in(self, message: Json) -> FirstwordError | None: ...
 
     @abstractmethod
-    def read(self, message: Json, utterance: Utterance) -> bool:
+    def read(self, message: Json, synthesis: Synthesis) -> bool:
         """Pass on the audio and the times in a message, and say whether it is the last. Binary ones are audio."""
 
-    async def say(self, utterance: Utterance) -> None:
+    async def say(self, synthesis: Synthesis) -> None:
         if not self.fault:
             self._requests += 1
-            self.request_id, self._utterance, self._finished = f"phrase-{self._requests}", utterance, anyio.Event()
-            await self._send(self.request(utterance))
-            utterance.sent.set()
+            self.request_id, self._synthesis, self._finished = f"phrase-{self._requests}", synthesis, anyio.Event()
+            await self._send(self.request(synthesis))
+            synthesis.sent.set()
             await self._finished.wait()
-            if self._utterance is None:
+            if self._synthesis is None:
                 return
-        raise self.fault or self._dropped()
+        raise self.fault or self.service.dropped()
 
     async def run(self) -> None:
-        self._socket = await self._connect()
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._tend)
-                await self._receive()
-                tasks.cancel_scope.cancel()
-        finally:
-            self._finished.set()
-            self.fault = self.fault or self._dropped()
-            with anyio.move_on_after(CLOSE_TIMEOUT_S, shield=True):
-                await self._socket.close()
-            self._socket.transport.abort()
+        async with websocket_to(self.service, *self.address(), self.headers(), self.pool.tls) as self._socket:
+            try:
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._keep_open)
+                    await self._receive()
+                    tasks.cancel_scope.cancel()
+            finally:
+                self._finished.set()
+                self.fault = self.fault or self.service.dropped()
 
-    async def _connect(self) -> ClientConnection:
-        base, (path, query) = urlsplit(self.service.url), self.address()
-        url = base._replace(
-            scheme=base.scheme.replace("http", "ws"),
-            path=base.path.removesuffix(path).removesuffix("/v1" if path.startswith("/v1/") else "") + path,
-            query="&".join(filter(None, [base.query, urlencode(query)])),
-        )
-        try:
-            return await _ConnectOnlyHere(
-                url.geturl(),
-                additional_headers=self.headers(),
-                ssl=self.pool.tls,
-                proxy=None if is_loopback(base.hostname) else True,
-                open_timeout=CONNECT_TIMEOUT_S,
-                ping_interval=None,
-                compression=None,
-                max_size=LARGEST_MESSAGE,
-                logger=UNLOGGED,
-            )
-        except InvalidStatus as error:
-            response = error.response
-            raise self.service.refusal(response.status_code, bytes(response.body).decode(errors="replace")) from None
-
-    async def _tend(self) -> None:
+    async def _keep_open(self) -> None:
         opened_at = anyio.current_time()
         await self._send(self.greeting())
-        if self.lent or self.pool.round_trips:  # otherwise measure one first, for the first turn's waits
+        if self.in_use or self.pool.round_trips:  # otherwise measure one first, for the first turn's waits
             self.opened()
-        while self.lent or anyio.current_time() - opened_at < LONGEST_LIFE_S:
+        while self.in_use or anyio.current_time() - opened_at < LONGEST_LIFE_S:
             if not await self._ping():
                 return
             if not self.settled.is_set():
@@ -125,7 +94,7 @@ class SocketConnection(Connection):
                 self.pool.round_trips.append(await (await self._socket.ping()))
             except ConnectionClosed:
                 return False
-        if patience.cancelled_caught and self._utterance is None:  # audio may hold the answer up, and has its own limit
+        if patience.cancelled_caught and self._synthesis is None:  # audio may hold the answer up, and has its own limit
             self.fault = self.service.unreachable("stopped answering")
             self._socket.transport.abort()
         return True
@@ -143,7 +112,7 @@ class SocketConnection(Connection):
                 self._note(await self._socket.recv())
                 await anyio.lowlevel.checkpoint()  # the first audio of a burst is played before the rest is decoded
         except ConnectionClosed as error:
-            self.fault = self.fault or self._dropped(error.rcvd.reason if error.rcvd else "")
+            self.fault = self.fault or self.service.dropped(error.rcvd.reason if error.rcvd else "")
         except FirstwordError as fault:
             self.fault = fault
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
@@ -151,20 +120,10 @@ class SocketConnection(Connection):
 
     def _note(self, data: str | bytes) -> None:
         if isinstance(data, bytes):
-            if self._utterance:
-                self._utterance.add_audio(data)
+            if self._synthesis:
+                self._synthesis.add_audio(data)
         elif fault := self.fault_in(message := json.loads(data)):
             raise fault
-        elif self._utterance and self.read(message, self._utterance):
-            self._utterance = None
+        elif self._synthesis and self.read(message, self._synthesis):
+            self._synthesis = None
             self._finished.set()
-
-    def _dropped(self, reason: str = "") -> Dropped:
-        what = f"dropped the connection ({reason})" if reason else "dropped the connection"
-        return Dropped(str(self.service.failure(what, "try again, and check the network")))
-
-
-class _ConnectOnlyHere(connect):
-    def process_redirect(self, exc: Exception) -> Exception:
-        """A redirect would carry the key to another host."""
-        return exc

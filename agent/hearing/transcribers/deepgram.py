@@ -1,21 +1,24 @@
 """Deepgram's streaming transcriber. Audio is sent while the user speaks, so the pause waits only for a Finalize."""
 
 import importlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Self
 
 import anyio
 from anyio.abc import TaskGroup
 
-from firstword.agent.llm.services import Service
 from firstword.pipeline.audio.pcm import to_pcm
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.inference import workers
+from firstword.pipeline.net import Service
+from firstword.pipeline.net.background import background_tasks
 
 if TYPE_CHECKING:
     from firstword.agent.hearing.transcribers.deepgram_stream import Stream
 
 
-class DeepgramTranscriber:
+class DeepgramTranscriber(anyio.AsyncContextManagerMixin):
     """Each utterance has a socket of its own, so that late words cannot stray into the next. One is kept ready."""
 
     def __init__(self, service: Service, language: str) -> None:
@@ -26,19 +29,16 @@ class DeepgramTranscriber:
         self._utterance: Stream | None = None
         self._owner = self  # of the sockets
 
-    async def __aenter__(self) -> Self:
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         await workers.load(lambda: importlib.import_module(f"{__package__}.deepgram_stream"))
-        self._tasks = await anyio.create_task_group().__aenter__()
-        self._spare = self._open()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self.begin()
-        tasks, self._tasks = self._tasks, None
-        if tasks is not None:
-            tasks.cancel_scope.cancel()
-            # Shown the caller's exception, the task group would wrap it in an exception group.
-            await tasks.__aexit__(None, None, None)
+        async with background_tasks() as self._tasks:
+            try:
+                self._spare = self._open()
+                yield self
+            finally:
+                self.begin()
+                self._tasks = None
 
     def fork(self) -> "DeepgramTranscriber":
         forked = DeepgramTranscriber(self._service, self._language)

@@ -3,18 +3,18 @@
 import json
 import math
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import anyio
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
 
 from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE
-from firstword.agent.llm.services import Service
-from firstword.pipeline.errors import FirstwordError, describe, ungrouped
-from firstword.pipeline.network import CONNECT_TIMEOUT_S, is_loopback, tidy
+from firstword.pipeline.errors import FirstwordError, ungrouped
+from firstword.pipeline.net import Service
+from firstword.pipeline.net.websocket import websocket_to
 
-CLOSE_TIMEOUT_S = 0.2
+PING_S = 20.0
 KEEP_ALIVE_S = 4.0  # ten silent seconds close the socket
 FINALIZE_S = 1.5
 PATIENCE_S = 10.0
@@ -68,7 +68,7 @@ class Stream:
                     self._post("CloseStream")
                 return await self._text_until(end)
             self._scope.cancel()
-            raise self._failure(f"did not answer in {patience:.0f} s", self._service.if_unreachable)
+            raise self._service.unreachable(f"did not answer in {patience:.0f} s")
         finally:
             self._waiting -= 1
             if self.ended and not self._waiting:
@@ -83,21 +83,19 @@ class Stream:
     async def run(self) -> None:
         try:
             with self._scope, ungrouped():
-                socket = await self._connect()
-                try:
-                    async with anyio.create_task_group() as tasks:
-                        tasks.start_soon(self._send, socket)
-                        await self._receive(socket)
-                        tasks.cancel_scope.cancel()
-                finally:
-                    with anyio.move_on_after(CLOSE_TIMEOUT_S, shield=True):
-                        await socket.close()
-                    socket.transport.abort()
+                headers = {"Authorization": f"Token {self._service.key}"}
+                async with (
+                    websocket_to(self._service, "/v1/listen", self._query(), headers, ping_s=PING_S) as socket,
+                    anyio.create_task_group() as tasks,
+                ):
+                    tasks.start_soon(self._send, socket)
+                    await self._receive(socket)
+                    tasks.cancel_scope.cancel()
         except FirstwordError as fault:
             self._fault = fault
         finally:
             self.ended = True
-            self._fault = self._fault or self._failure("closed the connection", "try again")
+            self._fault = self._fault or self._service.failure("closed the connection", "try again")
             self._changed.set()
 
     async def _text_until(self, end: float) -> str:
@@ -111,23 +109,11 @@ class Stream:
         self._outbox.append(message if isinstance(message, bytes) else json.dumps({"type": message}))
         self._posted.set()
 
-    async def _connect(self) -> ClientConnection:
-        service, base = self._service, urlsplit(self._service.base_url)
-        query = {"model": service.model, "language": self._language, "punctuate": "true", **dict(parse_qsl(base.query))}
-        query |= {"encoding": "linear16", "sample_rate": str(SAMPLE_RATE)}
-        path = f"{base.path.removesuffix('/listen').removesuffix('/v1')}/v1/listen"
-        try:
-            return await connect(
-                base._replace(scheme=base.scheme.replace("http", "ws"), path=path, query=urlencode(query)).geturl(),
-                additional_headers={"Authorization": f"Token {service.key}"},
-                open_timeout=CONNECT_TIMEOUT_S,
-                compression=None,
-                proxy=None if is_loopback(base.hostname) else True,
-            )
-        except InvalidStatus as error:
-            raise self._refusal(error.response.status_code, bytes(error.response.body)) from None
-        except Exception as error:  # from the network, TLS, a proxy or the handshake
-            raise self._failure(f"does not answer ({describe(error)})", service.if_unreachable) from None
+    def _query(self) -> dict[str, object]:
+        """The base URL's own query may change all but the audio's format."""
+        own = dict(parse_qsl(urlsplit(self._service.base_url).query))
+        usual = {"model": self._service.model, "language": self._language, "punctuate": "true"}
+        return {**usual, **own, "encoding": "linear16", "sample_rate": SAMPLE_RATE}
 
     async def _send(self, socket: ClientConnection) -> None:
         try:
@@ -147,16 +133,15 @@ class Stream:
             async for message in socket:
                 self._note(json.loads(message))
         except ConnectionClosed as error:
-            reason = f" ({error.rcvd.reason})" if error.rcvd and error.rcvd.reason else ""
-            raise self._failure(f"dropped the connection{reason}", "try again, and check the network") from None
+            raise self._service.dropped(error.rcvd.reason if error.rcvd else "") from None
         except (ValueError, LookupError, TypeError):
-            raise self._failure("sent a message that is not Deepgram's", self._service.if_unreachable) from None
+            raise self._service.unreachable("sent a message that is not Deepgram's") from None
         if self._flushing:
             self._settled = math.inf
 
     def _note(self, message: dict[str, Any]) -> None:
         if message["type"] == "Error":
-            raise self._failure(f"reported an error ({message.get('description')})", "try again")
+            raise self._service.failure(f"reported an error ({message.get('description')})", "try again")
         if message["type"] != "Results" or not message.get("is_final"):
             return
         self._texts += [str(best["transcript"]).strip() for best in message["channel"]["alternatives"][:1]]
@@ -167,16 +152,3 @@ class Stream:
         self._settled = max(self._settled, end)
         self._changed.set()
         self._changed = anyio.Event()
-
-    def _refusal(self, status: int, body: bytes) -> FirstwordError:
-        service = self._service
-        if status in (401, 403):
-            return self._failure("refused the key", f"set {service.key_variable} to a key that may use this model")
-        if status in (402, 429):
-            return self._failure(f"answered {status}", "wait a moment, or check your account's rate limit and credit")
-        if status >= 500:
-            return self._failure(f"answered {status}", "try again, or choose another transcriber")
-        return self._failure(f"answered {status} ({body.decode(errors='replace')})", service.if_not_found)
-
-    def _failure(self, what: str, fix: str) -> FirstwordError:
-        return FirstwordError(f"{self._service.label} {tidy(what, self._service.key)}; {fix}")

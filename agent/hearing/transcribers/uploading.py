@@ -1,24 +1,26 @@
 """Transcribers that upload the utterance as a WAV file: any OpenAI-compatible server, and Azure."""
 
 import io
-import math
 import wave
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Self
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 
 from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE
 from firstword.agent.hearing.transcribers.pieces import pieces
-from firstword.agent.llm.remote import REFRESH_S
-from firstword.agent.llm.services import Service
 from firstword.pipeline.audio.pcm import to_pcm
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.inference import workers
+from firstword.pipeline.net import Service
+from firstword.pipeline.net.background import background_tasks, http_client
+from firstword.pipeline.net.retries import resending_if_stale
 
 if TYPE_CHECKING:
-    from firstword.agent.hearing.transcribers.connection import Uploads
+    from firstword.pipeline.net.http import HttpClient
 
 SHORTEST_S = 0.1  # OpenAI refuses less, and it holds no word
 LONGEST_PIECE_S = 55  # Azure takes 60
@@ -30,38 +32,32 @@ _AZURE_HEARD_NOTHING = ("NoMatch", "InitialSilenceTimeout", "BabbleTimeout")
 _USUAL_LOCALES = "ar-SA de-DE en-US es-ES fr-FR hi-IN it-IT ja-JP ko-KR nl-NL pl-PL pt-BR ru-RU tr-TR zh-CN"
 
 
-class _Uploader(ABC):
+class _Uploader(anyio.AsyncContextManagerMixin, ABC):
     """Sends no audio before the pause, but uses the time in which the user speaks to connect."""
 
-    _key_header: str | None = None
     _idle_path = "/models"  # where a request costs nothing
 
     def __init__(self, service: Service, language: str) -> None:
         self._service = service
         self._language = language
-        self._entered: Uploads | None = None
-        self._busy = 0  # requests under way
-        self._warm_until = -math.inf
+        self._entered: HttpClient | None = None
+        self._may_connect = True  # once for each utterance, so that a server that is down is not pestered
 
-    async def __aenter__(self) -> Self:
-        self._entered = await workers.load(self._make_connection)
-        self._tasks = await anyio.create_task_group().__aenter__()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        try:
-            await self._connection.close_after(self._tasks)
-        finally:
-            self._entered = None
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        async with await http_client(self._service, self._headers()) as client, background_tasks() as self._tasks:
+            self._entered = client
+            try:
+                yield self
+            finally:
+                self._entered = None
 
     def begin(self) -> None:
-        if not self._busy and not self._connection.is_open:
-            self._warm_until = -math.inf
+        self._may_connect = True
 
     def feed(self, samples: Samples, /) -> None:
-        if not self._busy and anyio.current_time() > self._warm_until:
-            self._warm_until = anyio.current_time() + REFRESH_S
-            self._tasks.start_soon(self._connection.touch, self._idle_path)
+        if self._needs_warming():
+            self._tasks.start_soon(self._warm)
 
     async def __call__(self, samples: Samples, /) -> str:
         parts = [piece for piece in pieces(samples, LONGEST_PIECE_S) if len(piece) >= SHORTEST_S * SAMPLE_RATE]
@@ -69,50 +65,52 @@ class _Uploader(ABC):
 
     async def _transcribe(self, samples: Samples) -> str:
         patience = PATIENCE_S + PATIENCE_A_SECOND * len(samples) / SAMPLE_RATE
-        self._busy += 1
-        self._warm_until = -math.inf  # a request that is cancelled takes its connection with it
-        try:
-            with anyio.move_on_after(patience):
-                text = await self._upload(_wav(samples))
-                self._warm_until = anyio.current_time() + REFRESH_S
-                if not isinstance(text, str):
-                    raise self._connection.failure("sent no transcript", self._service.if_not_found)
-                return text.strip()
-        finally:
-            self._busy -= 1
-        raise self._connection.failure(f"did not answer in {patience:.0f} s", self._service.if_unreachable)
+        self._may_connect = True  # a request that is cancelled takes its connection with it
+        with anyio.move_on_after(patience):
+            if not isinstance(text := await self._upload(_wav(samples)), str):
+                raise self._service.failure("sent no transcript", self._service.if_not_found)
+            return text.strip()
+        raise self._service.unreachable(f"did not answer in {patience:.0f} s")
 
     @abstractmethod
     async def _upload(self, wav: bytes) -> object:
         """Whatever the answer holds where its text should be."""
 
+    def _headers(self) -> dict[str, str]:
+        return self._service.bearer
+
     @property
-    def _connection(self) -> "Uploads":
+    def _client(self) -> "HttpClient":
         if self._entered is None:
             raise RuntimeError("enter this transcriber with `async with` before using it")
         return self._entered
 
-    def _make_connection(self) -> "Uploads":
-        from firstword.agent.hearing.transcribers.connection import Uploads
+    def _needs_warming(self) -> bool:
+        client = self._client
+        return client.needs_warming or (self._may_connect and not client.is_busy and not client.is_open)
 
-        return Uploads(self._service, self._key_header)
+    async def _warm(self) -> None:
+        if self._entered and self._needs_warming():  # a burst of frames starts this more than once
+            self._may_connect = False
+            with suppress(FirstwordError):  # the upload will say what is wrong
+                await self._client.touch(self._idle_path)
+
+    async def _post(self, path: str, **request: Any) -> dict[str, Any]:
+        answer = await resending_if_stale(partial(self._client.fetch, "POST", path, **request))
+        if not isinstance(answer, dict):
+            raise self._service.failure("did not answer in JSON", self._service.if_not_found)
+        return answer
 
 
 class OpenAITranscriber(_Uploader):
     async def _upload(self, wav: bytes) -> object:
-        model, language = self._service.model or "", self._language.partition("-")[0].lower()
-        spoken = {"languages": [language]} if model.startswith("gpt-transcribe") else {"language": language}
-        answer = await self._connection.upload(
-            "/audio/transcriptions",
-            "multipart/form-data",
-            body={"model": model, **spoken},
-            files=[("file", ("speech.wav", wav, "audio/wav"))],
-        )
+        model, language = self._service.model, self._language.partition("-")[0].lower()
+        form = {"model": model, "languages[]" if model.startswith("gpt-transcribe") else "language": language}
+        answer = await self._post("/audio/transcriptions", data=form, files={"file": ("speech.wav", wav, "audio/wav")})
         return answer.get("text")
 
 
 class AzureTranscriber(_Uploader):
-    _key_header = "Ocp-Apim-Subscription-Key"
     _idle_path = "/"
 
     def __init__(self, service: Service, language: str) -> None:
@@ -123,14 +121,17 @@ class AzureTranscriber(_Uploader):
             language = usual[language.lower()]
         super().__init__(service, language)
 
+    def _headers(self) -> dict[str, str]:
+        return {"Ocp-Apim-Subscription-Key": self._service.key}
+
     async def _upload(self, wav: bytes) -> object:
-        content_type = f"audio/wav; codecs=audio/pcm; samplerate={SAMPLE_RATE}"
-        answer = await self._connection.upload(f"{_AZURE_PATH}?language={self._language}", content_type, content=wav)
+        headers = {"Content-Type": f"audio/wav; codecs=audio/pcm; samplerate={SAMPLE_RATE}"}
+        answer = await self._post(f"{_AZURE_PATH}?language={self._language}", headers=headers, content=wav)
         status = answer.get("RecognitionStatus")
         if status in _AZURE_HEARD_NOTHING:
             return ""
         if status != "Success":
-            raise self._connection.failure(f"failed to transcribe ({status})", "try again")
+            raise self._service.failure(f"failed to transcribe ({status})", "try again")
         return answer.get("DisplayText")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from anyio.abc import TaskGroup
 
 from firstword.agent.backends import members
+from firstword.agent.llm.capabilities import takes_tools
 from firstword.agent.server import limits
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.names import check_model, check_voice
@@ -16,7 +17,6 @@ from firstword.agent.server.realtime.items import Item, Items
 from firstword.agent.server.realtime.outbox import Outbox, new_id
 from firstword.agent.server.realtime.requests import Options, checked, from_base64
 from firstword.agent.server.refusals import Refused
-from firstword.agent.tools import takes_tools
 from firstword.pipeline.logs import get_logger
 
 logger = get_logger(__name__)

@@ -1,5 +1,6 @@
 """Chains of LLMs, on a virtual clock."""
 
+import asyncio
 import json
 
 import anyio
@@ -7,6 +8,7 @@ import pytest
 
 from firstword.agent import Agent, FirstwordError
 from firstword.agent.backends import llm_links
+from firstword.agent.llm.capabilities import takes_tools
 from firstword.agent.llm.fallback import CONTINUE, Seam
 from firstword.agent.profile.replay import recorded_settings
 from firstword.agent.settings import load_settings
@@ -155,3 +157,39 @@ async def test_credentials_in_a_chain_reach_no_trace_or_warning(last, tmp_path, 
 def test_a_trace_cannot_slip_a_server_into_a_replays_chain():
     with pytest.raises(FirstwordError, match="name that one or another"):
         recorded_settings(Record(Turn(), {"voice": ["piper:a", "http://127.0.0.1:1"]}), {})
+
+
+@pytest.mark.parametrize("stray", [SystemExit(3), asyncio.CancelledError()])
+@pytest.mark.parametrize("place", ["entering", "preparing", "answering"])
+@on_virtual_clock
+async def test_a_stray_exit_is_one_llms_failure(stray, place):
+    class Exits:
+        def reach(self, here):
+            if here == place or here == "answering":
+                raise stray
+
+        async def __aenter__(self):
+            self.reach("entering")
+
+        async def __aexit__(self, *_):
+            pass
+
+        async def prepare(self, messages):
+            self.reach("preparing")
+
+        async def __call__(self, messages):
+            yield self.reach("answering")
+
+    async with chain(Exits(), scripted("Hello.")) as agent:
+        assert (await agent.reply("Hi")).heard == "Hello."
+        await anyio.sleep(20)  # it is tried again in the background
+        assert (await agent.reply("Hi")).heard == "Hello."
+
+
+@pytest.mark.parametrize(("calls_tools", "expected"), [(None, True), (True, True), (False, False)])
+def test_an_llm_with_a_tools_parameter_may_deny_that_it_calls_them(calls_tools, expected):
+    async def llm(messages, tools=()):
+        yield "Hello."
+
+    llm.calls_tools = calls_tools
+    assert takes_tools(llm) == expected

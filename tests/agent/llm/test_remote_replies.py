@@ -134,7 +134,7 @@ async def test_a_broken_stream_is_reported_and_the_next_turn_works(fault, messag
         (Refusal(503, "Loading\nmodel " + "x" * 5000), r"^.{,60} 503 \(Loading model .{,200}; try again"),
         (Refusal(400, "Too long"), "400.*Too long"),
         (Refusal(401, "No"), "needs a key; set FIRSTWORD_LLM_API_KEY"),
-        (HANG_UP, "does not answer"),
+        (HANG_UP, "dropped the connection"),
         ([b"<html>A web page</html>"], "did not answer with a stream"),
         ([delta(reasoning="Hmm"), *ending("length")], "used up max_tokens"),
     ],

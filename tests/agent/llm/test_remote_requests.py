@@ -7,6 +7,7 @@ import pytest
 
 from firstword.agent.llm import choose_llm, remote
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.net import http
 from firstword.pipeline.trace.marks import Marks
 from tests.agent.llm.helpers import SYSTEM, answer, interrupt, until, user
 from tests.llm_server import HANG_UP, LLMServer, Refusal, dead_url, words
@@ -18,7 +19,7 @@ WATCH_S = 0.005
 
 @pytest.fixture(autouse=True)
 def quick_watch(monkeypatch):
-    monkeypatch.setattr(remote, "WATCH_S", WATCH_S)
+    monkeypatch.setattr(http, "WATCH_S", WATCH_S)
 
 
 @pytest.fixture
@@ -158,7 +159,7 @@ async def test_a_connection_dropped_while_idle_is_replaced_before_the_turn(serve
         await llm.prepare([SYSTEM])
         for count in (2, 3):
             server.drop_connections()
-            await until(lambda count=count: len(server.requests) == count and not llm._busy)
+            await until(lambda count=count: len(server.requests) == count and not llm._client.is_busy)
         assert await stages_of_a_turn(llm) == []
     assert server.connections == 3
 
@@ -168,20 +169,20 @@ async def test_a_connection_dropped_as_the_request_leaves_is_retried_once(server
     async with choose_llm("openai") as llm:
         await llm.prepare([SYSTEM])
         assert await stages_of_a_turn(llm) == ["connect"]
-        with pytest.raises(FirstwordError, match="does not answer"):
+        with pytest.raises(FirstwordError, match="dropped the connection"):
             await answer(llm)
     assert len(server.chats) == 4
 
 
 async def test_a_silent_connection_is_refreshed_until_the_user_has_long_gone(server, monkeypatch):
-    monkeypatch.setattr(remote, "REFRESH_S", 0)
+    monkeypatch.setattr(http, "REFRESH_S", 0)
     async with choose_llm("openai") as llm:
         await llm.prepare([SYSTEM])
         await until(lambda: len(server.requests) >= 3)
         assert server.connections == 1
         monkeypatch.setattr(remote, "STAY_WARM_S", 0)
         await llm.prepare([SYSTEM])
-        await until(lambda: not llm._busy)
+        await until(lambda: not llm._client.is_busy)
         await anyio.sleep(WATCH_S * 10)  # for a request that was already on its way
         sent = len(server.requests)
         await anyio.sleep(WATCH_S * 10)

@@ -10,9 +10,10 @@ import soundfile
 
 from firstword.agent import Agent
 from firstword.pipeline.audio.pcm import to_pcm
-from firstword.pipeline.network import tidy
+from firstword.pipeline.net import http, retries
+from firstword.pipeline.net.service import tidy
 from firstword.tts import choose_voice
-from firstword.tts.cloud import VENDORS, choose, pool, rest
+from firstword.tts.cloud import VENDORS, choose, pool
 from firstword.tts.conformance import Collector, phrase, speak
 from tests.agent.hearing.transcribers.servers import KEY
 from tests.fakes import Recorder, tone
@@ -45,7 +46,7 @@ async def test_a_secret_in_the_address_is_not_quoted_back_or_logged(server, monk
     async with choose_voice(f"{server.spec}?token={KEY}") as voice:
         assert "[key]" in await failure(voice)
     assert KEY not in caplog.text
-    assert tidy("bad proxy http://me:p@ss@proxy:3128", "") == "bad proxy http://proxy:3128"
+    assert tidy("bad proxy http://me:p@ss@proxy:3128", []) == "bad proxy http://proxy:3128"
 
 
 @kinds()
@@ -53,8 +54,8 @@ async def test_each_fault_gives_a_clear_error_and_the_next_sentence_is_spoken(se
     causes = [
         ([429], "You sent"),
         (["break"], "dropped the connection"),
-        (["drop"] * pool.MOST_TRIES, "dropped the connection"),
-        (["garbage"] * pool.MOST_TRIES, "not in its protocol" if hasattr(server, "refusal") else "dropped"),
+        (["drop"] * retries.MOST_TRIES, "dropped the connection"),
+        (["garbage"] * retries.MOST_TRIES, "not in its protocol" if hasattr(server, "refusal") else "dropped"),
         ([b"ID3\x04" + bytes(99)], "sent MP3 where PCM was asked for"),
         ([b""], "no sound"),
     ]
@@ -88,7 +89,7 @@ async def test_a_connection_that_was_dropped_while_idle_costs_nothing(server):
 @kinds("openai", "azure")
 async def test_dropped_connections_are_opened_again_before_the_next_turn(server, monkeypatch):
     monkeypatch.setattr(pool, "RETRY_S", (0.001, 0.001))
-    monkeypatch.setattr(rest, "LOOK_S", 0.001)
+    monkeypatch.setattr(http, "WATCH_S", 0.001)
     async with choose_voice(server.spec):
         await anyio.sleep(0.01)
         server.drop_connections()

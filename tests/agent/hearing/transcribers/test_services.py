@@ -134,7 +134,7 @@ async def test_connects_while_the_user_speaks_and_keeps_the_connection(service, 
     async with choose_transcriber(service) as transcriber:
         transcriber.begin()
         transcriber.feed(said(DOOR))
-        await until(lambda: transcriber._connection.is_open)
+        await until(lambda: transcriber._client.is_open)
         for text in (DOOR, WINDOW):
             assert await transcriber(said(text)) == text
         assert len(server.sockets) == 1

@@ -13,7 +13,7 @@ from firstword.pipeline.contracts import Phrase, Samples, Speech, WordTime
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace import stage
 from firstword.tts.cloud.decoder import Decoder
-from firstword.tts.cloud.vendors import SAMPLE_RATE, Service
+from firstword.tts.cloud.vendors import SAMPLE_RATE, VoiceService
 from firstword.tts.cloud.word_times import WordTimes
 from firstword.tts.timing import CHARACTERS_A_SECOND, SLOW_CHARACTERS_A_SECOND
 
@@ -22,8 +22,8 @@ LONGEST_S = 10.0  # and a second for each character; past that it is not saying 
 MARGIN = 1.5  # the next first byte may take this many times as long as the last
 
 
-class Utterance:
-    def __init__(self, service: Service, phrase: Phrase, speed: float) -> None:
+class Synthesis:
+    def __init__(self, service: VoiceService, phrase: Phrase, speed: float) -> None:
         self.phrase, self.speed = phrase, speed
         self.decoder = Decoder()
         self.times = WordTimes(phrase.words)
