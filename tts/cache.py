@@ -9,6 +9,7 @@ import anyio
 import numpy as np
 
 from firstword.pipeline.contracts import ChangesSpeed, Phrase, Samples, Speech, Voice, Warms, WordTime
+from firstword.pipeline.errors import contained
 from firstword.pipeline.trace import stage
 
 BYTES_A_WORD = 400  # its key, its times, and its share of the entry
@@ -59,7 +60,8 @@ class CachedVoice:
 
     async def __aenter__(self) -> Self:
         if isinstance(self.voice, AbstractAsyncContextManager):
-            await self.voice.__aenter__()
+            with contained():
+                await self.voice.__aenter__()
         return self
 
     async def __aexit__(self, *error: Any) -> None:
@@ -67,14 +69,15 @@ class CachedVoice:
             await self.voice.__aexit__(*error)
 
     async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
-        take = _Take(aiter(phrases), speech, self._store, self._name)
+        caching = _CachingSpeech(aiter(phrases), speech, self._store, self._name)
         while True:
-            await self.voice.speak(take, take)
-            if not await take.finish():
+            with contained():
+                await self.voice.speak(caching, caching)
+            if not await caching.finish():
                 return
 
 
-class _Take:
+class _CachingSpeech:
     """Stands between one reply and the voice. Only the end of a call to `speak` shows that all its audio has come,
     so it ends the voice's phrases before a sentence that is played from the store, and around one that is recorded.
     """

@@ -12,11 +12,11 @@ from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import Accepts, ChangesSpeed, Phrase, Speech, Voice, Warms, Word
 from firstword.pipeline.delivery import require_voice
-from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.errors import FirstwordError, contained, describe
 from firstword.pipeline.streams import closing
-from firstword.tts.attempt import Attempt, Script
 from firstword.tts.cache import CachedVoice
 from firstword.tts.conformance import Collector
+from firstword.tts.watched_speech import PendingWords, WatchedSpeech
 
 TRIAL = Phrase((Word("1.", 0, 0, "sentence"),))  # a digit can be said in any language
 
@@ -45,7 +45,8 @@ class FallbackVoice(Chain[Voice]):
 
     def at_speed(self, speed: float, /) -> Self:
         if isinstance(first := self.first, ChangesSpeed):
-            first.at_speed(speed)  # it may refuse
+            with contained():
+                first.at_speed(speed)  # it may refuse
         other = copy.copy(self)
         other._speed = speed
         return other
@@ -55,7 +56,8 @@ class FallbackVoice(Chain[Voice]):
         for link, has_deadline in self._in_turn():
             if isinstance(link.backend, Warms):
                 try:
-                    await link.backend.warm()
+                    with contained():
+                        await link.backend.warm()
                 except Exception as error:  # a plug-in may raise anything
                     self._failed(link, describe(error))
             is_first = has_deadline and link.ready and link.backend is self.first
@@ -64,25 +66,25 @@ class FallbackVoice(Chain[Voice]):
                 self._failed(link, problem)
 
     async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, /) -> None:
-        script, problem = Script(aiter(phrases)), ""
+        pending, problem = PendingWords(aiter(phrases)), ""
         for link, has_deadline in self._in_turn():
             voice = link.backend
             if self._speed != self._own_speed and isinstance(voice, ChangesSpeed):
-                with suppress(FirstwordError):  # a stand-in at its own speed is better than none
+                with suppress(Exception), contained():  # a stand-in at its own speed is better than none
                     voice = voice.at_speed(self._speed)
             limits = (self._deadline_s, self._share_s) if has_deadline else (math.inf, math.inf)
-            attempt = Attempt(voice, script, speech, self.sample_rate, *limits)
+            watched = WatchedSpeech(voice, pending, speech, self.sample_rate, *limits)
             try:
-                if await attempt.run():
+                if await watched.run():
                     return self._worked(link)
-                problem = attempt.too_slow or self._silence(anyio.current_time() - attempt.owing_since)
+                problem = watched.too_slow or self._silence(anyio.current_time() - watched.owing_since)
             except Exception as error:  # a plug-in may raise anything
-                if attempt.listener_error:
-                    raise attempt.listener_error from None
+                if watched.listener_error:
+                    raise watched.listener_error from None
                 problem = describe(error)
-            self._failed(link, problem, attempt.owing_since)
-            await attempt.hand_back(self._speed)
-            if script.finished:
+            self._failed(link, problem, watched.owing_since)
+            await watched.hand_back(self._speed)
+            if pending.finished:
                 return None
         raise FirstwordError(problem)
 
@@ -117,7 +119,8 @@ async def try_out(voice: Voice) -> None:
 
     speech = Collector(voice.sample_rate)
     async with closing(phrases()) as trial:
-        await voice.speak(trial, speech)
+        with contained():
+            await voice.speak(trial, speech)
     if not speech.duration:
         raise FirstwordError("the voice gave no audio; check its name and language")
 

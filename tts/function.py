@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import anyio
 
 from firstword.pipeline.contracts import Accepts, Phrase, Samples, Speech
-from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.errors import FirstwordError, contained
 from firstword.pipeline.streams import closing
 from firstword.pipeline.trace import stage
 from firstword.tts.timing import CHARACTERS_A_SECOND, shared
@@ -30,7 +30,8 @@ class FunctionVoice:
         async for phrase in phrases:
             began = speech.duration
             try:
-                await self._say(phrase.text, speech)
+                with contained():
+                    await self._say(phrase.text, speech)
             except anyio.get_cancelled_exc_class():
                 # Cut off, so its full length is unknown: take the longer of the audio so far and ordinary speech.
                 usual = len(phrase.text) / CHARACTERS_A_SECOND

@@ -82,14 +82,16 @@ async def _speaker(settings: Settings) -> Outcome:
 
 
 async def _devices(settings: Settings) -> Outcome:
+    from firstword.pipeline.audio import NoDevice, portaudio
+
     try:
-        import sounddevice
-    except OSError:
-        return "note", "none can be listed without PortAudio"
-    names = [
-        f"{info['index']} {info['name']} ({', '.join(way for way in ('in', 'out') if info[f'max_{way}put_channels'])})"
-        for info in sounddevice.query_devices()
-    ]
+        devices = await portaudio.result(portaudio.submit(portaudio.devices))
+    except NoDevice as error:
+        return "note", f"none can be listed, since {error}"
+    names, several_apis = [], len({info["api"] for info in devices}) > 1
+    for info in devices:
+        ways = ", ".join(way for way in ("in", "out") if info[f"max_{way}put_channels"])
+        names.append(f"{info['index']} {info['name']}{', ' + info['api'] if several_apis else ''} ({ways})")
     return ("ok", "; ".join(names)) if names else ("note", "PortAudio finds none")
 
 

@@ -1,80 +1,85 @@
 """A real microphone, through PortAudio."""
 
-import time
 from collections import deque
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any, Self
 
 import anyio
 
 from firstword.agent.hearing.frames import SAMPLE_RATE, Frame
-from firstword.pipeline.audio.portaudio import NoDevice, opening
+from firstword.pipeline.audio.device_stream import DeviceStream
 from firstword.pipeline.audio.resample import Resampler
+from firstword.pipeline.clock import thread_clock
 from firstword.pipeline.contracts import Samples
-from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.logs import get_logger
 
 BLOCK_S = 0.01
 POLL_S = 0.004
-DEAD_AFTER_S = 3.0
 MOST_BLOCKS = 1000
+RETRY_S = 0.5
+RETURNS_WITHIN_S = 20.0
+
+logger = get_logger(__name__)
 
 
 class Microphone:
-    """Records from `device`: part of a name, an index, or None for the default."""
+    """Records from `device`: part of a name, an index, or None for the default.
+
+    If the device is unplugged, the frames stop until it is back. After 20 seconds without it, reading fails.
+    """
 
     def __init__(self, device: str | int | None = None) -> None:
-        self.name = ""
-        self._device = int(device) if isinstance(device, str) and device.isdigit() else device
-        self._blocks: deque[tuple[Samples, float]] = deque(maxlen=MOST_BLOCKS)
+        self._stream = DeviceStream("input", device, self._take, rate=SAMPLE_RATE, block_s=BLOCK_S)
+        self._blocks: deque[tuple[Samples, int, float]] = deque(maxlen=MOST_BLOCKS)
+
+    @property
+    def name(self) -> str:
+        return self._stream.name
 
     async def __aenter__(self) -> Self:
-        self._clock_offset = anyio.current_time() - time.monotonic()
+        self._clock = thread_clock()
         self._blocks.clear()
-        with opening() as sounddevice:
-            try:
-                self._open(sounddevice)
-            except (sounddevice.PortAudioError, ValueError) as error:
-                if self._device is None:
-                    raise NoDevice(
-                        "no microphone opens; connect one, choose it with --microphone, or play a file with --input"
-                    ) from error
-                raise FirstwordError(
-                    f"cannot open the microphone {self._device!r} ({describe(error)}); "
-                    "`firstword doctor` lists the devices"
-                ) from error
+        await self._stream.open()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._stream.close()
+        await self._stream.close()
 
     async def __aiter__(self) -> AsyncIterator[Frame]:
-        resampler = Resampler(self._rate, SAMPLE_RATE)
-        alive_at = anyio.current_time()
+        resampler, resampled_rate = Resampler(SAMPLE_RATE, SAMPLE_RATE), SAMPLE_RATE
         while True:
             while self._blocks:
-                samples, at = self._blocks.popleft()
-                alive_at = anyio.current_time()
+                samples, rate, at = self._blocks.popleft()
+                if rate != resampled_rate:
+                    resampler, resampled_rate = Resampler(rate, SAMPLE_RATE), rate
                 yield Frame(resampler.process(samples), at)
-            if not self._stream.active or anyio.current_time() - alive_at > DEAD_AFTER_S:
-                raise FirstwordError(f"the microphone {self.name!r} stopped; reconnect it, and start again")
+            if not self._stream.alive:
+                await self._reconnect()
             await anyio.sleep(POLL_S)
 
-    def _open(self, sounddevice: Any) -> None:
-        info = sounddevice.query_devices(self._device, "input")
-        self.name, self._rate = info["name"], SAMPLE_RATE
-        try:
-            sounddevice.check_input_settings(self._device, channels=1, samplerate=SAMPLE_RATE)
-        except sounddevice.PortAudioError:
-            self._rate = int(info["default_samplerate"])
-        self._stream = sounddevice.InputStream(
-            self._rate, round(self._rate * BLOCK_S), self._device, channels=1, latency="low", callback=self._take
-        )
-        self._stream.start()
+    async def _reconnect(self) -> None:
+        name, told = self.name, False
+        with anyio.move_on_after(RETURNS_WITHIN_S):
+            while True:
+                await anyio.sleep(RETRY_S)  # first, since the speaker may only be having the devices listed anew
+                if self._blocks:
+                    if told:
+                        logger.warning("Listening again, through %r", self.name)
+                    return
+                if not told:
+                    told = True
+                    logger.warning("The microphone %r has stopped; waiting for it to be plugged in again", name)
+                if not self._stream.alive:
+                    self._stream.reopen(rescan=True)
+                    with suppress(FirstwordError):
+                        await self._stream.settled()
+        raise FirstwordError(f"the microphone {name!r} stopped; reconnect it, and start again")
 
     def _take(self, block: Samples, frames: int, times: Any, status: Any) -> None:
         """Runs on PortAudio's thread."""
-        age = times.currentTime - times.inputBufferAdcTime
+        age, rate = times.currentTime - times.inputBufferAdcTime, self._stream.rate
         if not times.inputBufferAdcTime or not 0 <= age < 1:  # some host APIs report nothing, or nonsense
             age = 0.0
-        at = time.monotonic() + self._clock_offset - max(age, frames / self._rate)
-        self._blocks.append((block[:, 0].copy(), at))
+        self._blocks.append((block[:, 0].copy(), rate, self._clock() - max(age, frames / rate)))

@@ -1,22 +1,21 @@
 """A real speaker, through PortAudio."""
 
 import sys
-import time
 from collections.abc import Callable
 from typing import Any, Self
 
 import anyio
 import numpy as np
 
+from firstword.pipeline.audio.device_stream import DeviceStream
 from firstword.pipeline.audio.playout import Playout
-from firstword.pipeline.audio.portaudio import NoDevice, opening
 from firstword.pipeline.audio.resample import Resampler
+from firstword.pipeline.clock import thread_clock
 from firstword.pipeline.contracts import Position, Samples
-from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.logs import get_logger
 
 MOST_QUEUED_S = 5.0  # synthesis further ahead is wasted by an interruption
-DEAD_AFTER_S = 2.0
 MANY_DROPOUTS = 5
 SWITCH_INTERVAL_S = 0.001  # Python's default of 5 ms for handing over its lock is half of the device's buffer
 
@@ -31,42 +30,49 @@ class DeviceSink:
     """
 
     def __init__(self, device: str | int | None = None, *, buffer_ms: float | None = None) -> None:
-        self.name = ""
-        self.latency = 0.0
         self.monitor: Callable[[Samples, int, float], None] | None = None
         """Called on the device's thread with each block that it plays, its rate, and when it sounds."""
-        self._wanted = (int(device) if isinstance(device, str) and device.isdigit() else device, buffer_ms)
-        self._stream: Any = None
-        self._playout = Playout(48_000)
-        self._resampler: Resampler
-        self._clock_offset = 0.0
-        self._called_at = 0.0
+        self._stream = DeviceStream("output", device, self._fill)
+        self._stream.buffer_s = buffer_ms / 1000 if buffer_ms else None
+        self._stream.in_use = lambda: not (self._playout.ended or self._playout.paused) or self._playout.playable > 0
+        self._playout = Playout(self._stream.rate)
         self._warned = False
 
+    @property
+    def name(self) -> str:
+        return self._stream.name
+
+    @property
+    def latency(self) -> float:
+        return self._stream.latency
+
     async def __aenter__(self) -> Self:
-        self._clock_offset = anyio.current_time() - time.monotonic()
-        self._open()
+        self._clock = thread_clock()
+        await self._stream.open()
         self._switch_interval = sys.getswitchinterval()
         sys.setswitchinterval(min(self._switch_interval, SWITCH_INTERVAL_S))
-        self.begin(22_050)
+        self._prepare(22_050)
         self._resampler.process(np.zeros(1024, np.float32))  # its first use is slow
+        self._playout.ended = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
         sys.setswitchinterval(self._switch_interval)
-        self._stream.close()
+        await self._stream.close()
 
     def begin(self, sample_rate: int) -> None:
-        self._playout = Playout(self._rate)  # so that a failure to reopen does not report the last reply again
-        if self._dead():
-            self._stream.close()
-            self._open()
-        self._resampler = Resampler(sample_rate, self._rate)
-        self._playout = Playout(self._rate)
+        self._prepare(sample_rate)
+        if not self._stream.alive:
+            self._stream.reopen(rescan=True)  # while the LLM thinks
 
     async def write(self, samples: Samples) -> None:
+        await self._stream.settled()
+        if self._playout.sample_rate != self._stream.rate:  # another device has taken over
+            paused = self._playout.paused
+            self._prepare(self._voice_rate)
+            self._playout.paused = paused
         self._playout.write(self._resampler.process(samples), anyio.current_time())
-        while (excess := self._playout.queued / self._rate - MOST_QUEUED_S) > 0:
+        while (excess := self._queued_s - MOST_QUEUED_S) > 0:
             await self._wait(excess)
 
     async def drain(self) -> None:
@@ -75,8 +81,9 @@ class DeviceSink:
             self._playout.write(self._resampler.process(np.zeros(0, np.float32), last=True), anyio.current_time())
         self._playout.ended = True
         while self._playout.queued:
-            await self._wait(self._playout.queued / self._rate)
+            await self._wait(self._queued_s)
         await self._until_silent()
+        self._stream.look_for_lost_devices()
 
     def pause(self) -> None:
         self._playout.pause(anyio.current_time())
@@ -93,6 +100,14 @@ class DeviceSink:
     def position(self) -> Position:
         return self._playout.position(anyio.current_time())
 
+    @property
+    def _queued_s(self) -> float:
+        return self._playout.queued / self._playout.sample_rate
+
+    def _prepare(self, sample_rate: int) -> None:
+        self._voice_rate, self._resampler = sample_rate, Resampler(sample_rate, self._stream.rate)
+        self._playout = Playout(self._stream.rate)
+
     async def _until_silent(self) -> None:
         while (left := self._playout.silent_at - anyio.current_time()) > 0:
             await self._wait(left)
@@ -101,40 +116,20 @@ class DeviceSink:
             logger.warning("The speaker keeps running dry, so this computer is busy; set FIRSTWORD_BUFFER_MS=40")
 
     async def _wait(self, seconds: float) -> None:
-        if self._dead():
-            raise FirstwordError(f"the audio device {self.name!r} stopped; reconnect it, or write a file with --out")
+        await self._stream.settled()
+        if not self._stream.alive:
+            raise FirstwordError(
+                f"the audio device {self.name!r} stopped; reconnect it, restart the sound server, "
+                "or write a file with --out"
+            )
         await anyio.sleep(min(max(seconds, 0.002), 0.1))
-
-    def _dead(self) -> bool:
-        return not self._stream.active or time.monotonic() - self._called_at > DEAD_AFTER_S
-
-    def _open(self) -> None:
-        device, buffer_ms = self._wanted
-        latency = buffer_ms / 1000 if buffer_ms else "low"
-        with opening() as sounddevice:
-            try:
-                info = sounddevice.query_devices(device, "output")
-                self.name, self._rate = info["name"], int(info["default_samplerate"])
-                self._stream = sounddevice.OutputStream(
-                    self._rate, device=device, channels=1, latency=latency, callback=self._fill
-                )
-                self.latency = self._stream.latency
-                self._stream.start()
-            except (sounddevice.PortAudioError, ValueError) as error:
-                if device is None:
-                    raise NoDevice("no audio output device opens; connect one, or choose it with --speaker") from error
-                raise FirstwordError(
-                    f"cannot open the speaker {device!r} ({describe(error)}); `firstword doctor` lists the devices"
-                ) from error
-        self._called_at = time.monotonic()
 
     def _fill(self, out: Samples, frames: int, times: Any, status: Any) -> None:
         """Runs on PortAudio's thread."""
-        self._called_at = now = time.monotonic()
         delay = times.outputBufferDacTime - times.currentTime
         if not times.outputBufferDacTime or not 0 <= delay < 1:  # some host APIs report nothing, or nonsense
             delay = self.latency
-        at = now + delay + self._clock_offset
+        at = self._clock() + delay
         playout = self._playout
         if status.output_underflow:
             playout.note_dropout(at)
@@ -142,4 +137,4 @@ class DeviceSink:
         out[: len(block), 0] = block
         out[len(block) :] = 0
         if monitor := self.monitor:
-            monitor(out[:, 0].copy(), self._rate, at)
+            monitor(out[:, 0].copy(), self._stream.rate, at)

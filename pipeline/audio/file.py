@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import wave
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -10,12 +9,10 @@ from typing import BinaryIO, Self
 import numpy as np
 
 from firstword.pipeline.audio.encoder import Encoder, rate_for
-from firstword.pipeline.audio.pcm import to_pcm
 from firstword.pipeline.audio.simulated import SimulatedSink
+from firstword.pipeline.audio.wav_writer import WavWriter
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError
-
-LARGEST_WAV = 2**32 - 64
 
 Writer = Callable[[Samples], None]
 
@@ -86,20 +83,9 @@ class FileSink(SimulatedSink):
 
 def writing(file: BinaryIO, suffix: str, sample_rate: int) -> contextlib.AbstractContextManager[Writer]:
     """Gives the function that appends samples to `file`, in the format that `suffix` stands for."""
-    return (_mp3 if suffix.lower() == ".mp3" else _wav)(file, sample_rate)
-
-
-@contextlib.contextmanager
-def _wav(file: BinaryIO, sample_rate: int) -> Iterator[Writer]:
-    def write(block: Samples) -> None:
-        if (wav.tell() + len(block)) * 2 > LARGEST_WAV:
-            raise OSError("a WAV file holds at most 4 GB")
-        wav.writeframes(to_pcm(block))
-        file.flush()
-
-    with wave.Wave_write(file) as wav:
-        wav.setparams((1, 2, sample_rate, 0, "NONE", ""))
-        yield write
+    if suffix.lower() == ".mp3":
+        return _mp3(file, sample_rate)
+    return contextlib.nullcontext(WavWriter(file, sample_rate).write)
 
 
 @contextlib.contextmanager

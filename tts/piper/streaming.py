@@ -24,7 +24,7 @@ OPENING_S = 0.25  # the least that the first words of a long phrase last, while 
 OPENING_AHEAD = 2  # words
 
 
-class _Need(NamedTuple):
+class _Urgency(NamedTuple):
     """How the listener stands, in terms that a worker thread can read."""
 
     dry_at: float
@@ -32,7 +32,7 @@ class _Need(NamedTuple):
     first: bool
 
     @classmethod
-    def of(cls, speech: Speech) -> "_Need":
+    def of(cls, speech: Speech) -> "_Urgency":
         dry_at = speech.deadline - anyio.current_time() + time.perf_counter()
         return cls(dry_at, workers.cores().crowding_s, not speech.duration)
 
@@ -68,7 +68,7 @@ class Streaming:
         if self._restorer:
             texts = await self._restorer.restore(texts, speech.deadline)
         # One step up to the first sound, so that nothing slips in between its parts.
-        begin = partial(self._begin, phrase, texts, sentence, manner, _Need.of(speech))
+        begin = partial(self._begin, phrase, texts, sentence, manner, _Urgency.of(speech))
         if (begun := await workers.run_step(begin, _deadline(speech))) is None:
             half = len(phrase.words) // 2
             sentence = await self._say(Phrase(phrase.words[:half]), sentence, speech, manner)
@@ -80,12 +80,12 @@ class Streaming:
         speech.place([_timed(word, began + start * frame_s, began + end * frame_s) for word, start, end in spans])
         await speech.play(audio)
         while sentence.unrendered:
-            render = partial(self._render, sentence, _Need.of(speech))
+            render = partial(self._render, sentence, _Urgency.of(speech))
             await speech.play(await workers.run_step(render, _deadline(speech)))
         return Sentence(self.model.hop) if phrase.final else sentence
 
     def _begin(
-        self, phrase: Phrase, texts: list[str], sentence: Sentence, manner: Manner, need: _Need
+        self, phrase: Phrase, texts: list[str], sentence: Sentence, manner: Manner, need: _Urgency
     ) -> tuple[Sequence[tuple[Word, int, int]], Samples] | None:
         """The frames of the phrase's words, and its first window. None if it is too long to encode."""
         with stage("phonemize"):
@@ -98,7 +98,7 @@ class Streaming:
             spans = sentence.join(phrase, self.model.encode(sounds, manner))
         return spans, self._render(sentence, need)
 
-    def _render(self, sentence: Sentence, need: _Need) -> Samples:
+    def _render(self, sentence: Sentence, need: _Urgency) -> Samples:
         model, began = self.model, time.perf_counter()
         lead = sentence.lead if need.first else 0
         frames = self._sizes.next(need.dry_at - began, need.crowding_s) + lead

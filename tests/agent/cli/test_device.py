@@ -113,3 +113,44 @@ def test_quiet_after_the_last_word_is_no_stall_and_a_lost_device_gives_no_stale_
             *_, last = map(json.loads, chat.communicate("Two\nThree\n")[0].splitlines())
     assert last["error"]
     assert (last["ttfaw_ms"], last["waits"], last["stall_ms"]) == (None, {}, 0)
+
+
+def test_a_frozen_sound_server_fails_the_turn_with_a_message(card):
+    with running([*COMMAND, "say", LONG], env=card.env, **PIPES) as process:
+        until(lambda: len(sounding(card)))
+        card.server.send_signal(signal.SIGSTOP)
+        assert process.wait(30) == 1
+        [line] = process.stderr.read().splitlines()
+    assert "restart the sound server" in line
+
+
+@pytest.mark.peers
+def test_turns_fail_while_the_sound_server_is_frozen_work_once_it_thaws_and_sigterm_ends_it(card, tmp_path):
+    def turn():
+        print("Hi", file=chat.stdin, flush=True)
+        return json.loads(chat.stdout.readline())
+
+    (tmp_path / "mine.py").write_text(BACKENDS)
+    with LLMServer(*["La."] * 6) as server:
+        command = [*COMMAND, "chat", "--llm", server.url, "--voice", "mine:voice", "--json"]
+        with running(command, env=card.env, cwd=tmp_path, **PIPES) as chat:
+            assert turn()["heard"] == "La."
+            card.server.send_signal(signal.SIGSTOP)
+            assert "restart the sound server" in turn()["error"]
+            assert "the sound server does not answer" in turn()["error"]
+            card.server.send_signal(signal.SIGCONT)
+            assert turn()["heard"] == "La."
+            card.server.send_signal(signal.SIGSTOP)
+            assert turn()["error"]
+            print("Hi", file=chat.stdin, flush=True)  # which waits for the device to open again
+            until(lambda: len(server.chats) == 6)
+            chat.terminate()
+            assert chat.wait(10) == 128 + signal.SIGTERM
+
+
+@pytest.mark.peers
+def test_a_sound_server_that_is_frozen_from_the_start_gives_a_file_and_says_why(card, tmp_path):
+    card.server.send_signal(signal.SIGSTOP)
+    done = firstword("say", "Hi.", "--voice", "espeak", env=card.env, cwd=tmp_path)
+    assert done.returncode == 0 and "the sound server does not answer" in done.stderr
+    assert (tmp_path / "firstword-1.wav").stat().st_size > 1000

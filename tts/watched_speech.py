@@ -11,7 +11,7 @@ import numpy as np
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Phrase, Samples, Speech, Voice, Word, WordTime
 from firstword.pipeline.delivery import require_samples
-from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.errors import FirstwordError, contained
 from firstword.tts.timing import SLOW_CHARACTERS_A_SECOND
 
 HANDOVER_S = 0.3  # what the next voice is given to make its first sound before the listener runs dry
@@ -20,7 +20,7 @@ FADE_S = 0.004
 LONGEST_PAUSE_S = 1.0
 
 
-class Script:
+class PendingWords:
     """The words that no voice has yet, cut into phrases to suit whichever one asks."""
 
     def __init__(self, phrases: AsyncIterator[Phrase]) -> None:
@@ -66,7 +66,7 @@ def _marked(phrase: Phrase) -> list[tuple[Word, bool]]:
     return [(word, phrase.final and count == len(phrase.words)) for count, word in enumerate(phrase.words, 1)]
 
 
-class Attempt:
+class WatchedSpeech:
     """To the voice it is both the phrases and the `Speech`, in the voice's own rate and from its own first sample.
 
     The voice has `deadline_s` for its first audio. After that it has until a stall is coming, or `longest_s`.
@@ -74,12 +74,12 @@ class Attempt:
     """
 
     def __init__(
-        self, voice: Voice, script: Script, speech: Speech, rate: int, deadline_s: float, longest_s: float
+        self, voice: Voice, pending: PendingWords, speech: Speech, rate: int, deadline_s: float, longest_s: float
     ) -> None:
         self.owing_since = anyio.current_time()
         self.too_slow: str | None = None
         self.listener_error: Exception | None = None
-        self._voice, self._script, self._speech, self._rate = voice, script, speech, rate
+        self._voice, self._pending, self._speech, self._rate = voice, pending, speech, rate
         self._deadline_s, self._longest_s, self._least_s = deadline_s, longest_s, deadline_s
         self._rendering_s: float = getattr(voice, "rendering_s", 0.0)
         self._resampler = Resampler(voice.sample_rate, rate)
@@ -97,7 +97,8 @@ class Attempt:
         """Whether the voice kept up to the end."""
         with self._watchdog:
             self._watch()
-            await self._voice.speak(self, self)
+            with contained():
+                await self._voice.speak(self, self)
             if not self._exhausted or (self._unsaid and not self._samples):
                 raise FirstwordError("it stopped before the end of the reply")
         if self._watchdog.cancelled_caught:
@@ -106,11 +107,11 @@ class Attempt:
         return True
 
     async def hand_back(self, speed: float) -> None:
-        """Give the script back each word of which the listener gets no more than half."""
+        """Make each word pending again if the listener gets no more than half of it."""
         if not self._placed:
             self._guess_times(SLOW_CHARACTERS_A_SECOND * min(speed, 1.0))
         self._place(self.duration)
-        self._script.words.extendleft(reversed(self._unsaid))
+        self._pending.words.extendleft(reversed(self._unsaid))
         rest = self._rest()
         last = rest[-1] if len(rest) else self._last_sample
         fade = np.linspace(last, 0, round(FADE_S * self._rate) if last else 0, dtype=np.float32)  # or it would click
@@ -123,7 +124,7 @@ class Attempt:
         self._asking, asked_at = True, anyio.current_time()
         self._watch()
         try:
-            phrase = await self._script.next(self._voice, self._sent)
+            phrase = await self._pending.next(self._voice, self._sent)
         except Exception as error:
             self.listener_error = error
             raise
