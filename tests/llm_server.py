@@ -23,6 +23,7 @@ DONE = b"data: [DONE]\n\n"
 class Refusal:
     status: int
     message: str
+    retry_after: str | None = None
 
 
 @dataclass
@@ -54,13 +55,18 @@ def dead_url():
 
 
 class LLMServer:
-    """`models` is a list of names, or a `Refusal`. With a `key`, any other gets a 401."""
+    """`models` is a list of names or entries, or a `Refusal`. With a `key`, any other gets a 401.
 
-    def __init__(self, *replies, models=(), key=None, keep_alive=True):
+    `rules` are those of a real service, from tests/llm_rules.py. Each takes a chat's body, and may give a `Refusal`.
+    """
+
+    def __init__(self, *replies, models=(), key=None, keep_alive=True, rules=()):
         self.replies = list(replies or ["Hello there."])
         self.models = models
         self.key = key
         self.keep_alive = keep_alive
+        self.rules = rules
+        self.loaded = []  # for Ollama's /api/ps
         self.requests = []
         self.sockets = []
         self.stopping = threading.Event()
@@ -120,16 +126,20 @@ class _Handler(BaseHTTPRequestHandler):
         script = self.script
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        script.requests.append(Request(self.command, self.path, headers, json.loads(content or "null"), self.number))
+        body = json.loads(content or "null")
+        script.requests.append(Request(self.command, self.path, headers, body, self.number))
         path = self.path.partition("?")[0]
         if script.key and headers.get("authorization") != f"Bearer {script.key}":
             self.refuse(Refusal(401, f"Incorrect API key provided: {headers.get('authorization')}"))
         elif path.endswith("/v1/models") and isinstance(script.models, Refusal):
             self.refuse(script.models)
         elif path.endswith("/v1/models"):
-            self.send_json(200, {"object": "list", "data": [{"id": name} for name in script.models]})
+            entries = [model if isinstance(model, dict) else {"id": model} for model in script.models]
+            self.send_json(200, {"object": "list", "data": entries})
         elif path.endswith("/v1/chat/completions"):
-            self.reply(script.next_reply())
+            self.reply(next(filter(None, (rule(body) for rule in script.rules)), None) or script.next_reply())
+        elif path == "/api/ps":
+            self.send_json(200, {"models": script.loaded})
         elif path == "/api/generate":
             self.send_json(200, {"done": True, "done_reason": "load"})
         else:
@@ -162,11 +172,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
     def refuse(self, refusal):
-        self.send_json(refusal.status, {"error": {"message": refusal.message}})
+        headers = {"Retry-After": refusal.retry_after} if refusal.retry_after else {}
+        self.send_json(refusal.status, {"error": {"message": refusal.message}}, **headers)
 
-    def send_json(self, status, body):
+    def send_json(self, status, body, **headers):
         data = json.dumps(body).encode()
-        self.begin(status, {"Content-Type": "application/json", "Content-Length": str(len(data))})
+        self.begin(status, {"Content-Type": "application/json", "Content-Length": str(len(data)), **headers})
         self.wfile.write(data)
 
     def begin(self, status, headers):

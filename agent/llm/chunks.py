@@ -2,18 +2,24 @@
 
 import codecs
 import json
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from firstword.agent.llm.messages import text_of
+from firstword.agent.llm.messages import new_call_id, parsed_json, text_of
 from firstword.pipeline.contracts import ToolCall
 from firstword.pipeline.net.service import error_text
+
+STATUSES = {"rate_limit_error": 429, "server_error": 500, "overloaded_error": 529}  # by an error's `type`
+USAGE = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 
 
 class BrokenReply(Exception):
     """The stream reported a fault or made no sense. Its message completes "The server ..."."""
+
+    def __init__(self, what: str, status: int | None = None) -> None:
+        super().__init__(what)
+        self.status = status
 
 
 @dataclass
@@ -22,16 +28,22 @@ class _PartialCall:
     id: str = ""
     name: str = ""
     arguments: str = ""
+    extra_content: dict[str, Any] | None = None
 
 
 class ChunkReader:
     """Takes the bytes of the response and gives the text to speak, then the tool calls.
 
-    The SDK's reader builds a model for every chunk, and drops the `error:` lines of llama.cpp.
+    The openai SDK's reader builds a model for every chunk, and drops the `error:` lines of llama.cpp.
     """
 
     def __init__(self) -> None:
         self.finish_reason: str | None = None
+        self.reasoning = False
+        """Whether the latest thing that the model wrote was reasoning."""
+        self.unspoken = 0
+        """How many chunks have held reasoning, or part of a call."""
+        self.usage: dict[str, int] = {}
         self._unread = b""
         self._calls: list[_PartialCall] = []
         self._saw_event = False
@@ -51,7 +63,7 @@ class ChunkReader:
             field, _, value = line.decode(errors="replace").removeprefix("\ufeff").partition(":")
             value = value.strip()
             if field == "error":
-                raise BrokenReply(f"failed during its reply ({error_text(value)})")
+                raise _reported(parsed_json(value) or value)
             if field == "data" and value not in ("", "[DONE]") and (text := self._read_chunk(value)):
                 self._saw_text = True
                 yield text
@@ -67,7 +79,9 @@ class ChunkReader:
         if self.finish_reason == "length" and not self._saw_text and not self._calls:
             raise BrokenReply("used up max_tokens before its first word, as a reasoning model can")
         return [
-            ToolCall(*map(_whole, (call.id or f"call_{uuid.uuid4().hex[:24]}", call.name, call.arguments or "{}")))
+            ToolCall(
+                _whole(call.id or new_call_id()), _whole(call.name), _whole(call.arguments or "{}"), call.extra_content
+            )
             for call in self._calls
             if call.name
         ]
@@ -77,14 +91,19 @@ class ChunkReader:
         try:
             chunk = json.loads(value)
             if error := chunk.get("error") or (chunk.get("x_groq") or {}).get("error"):
-                raise BrokenReply(f"failed during its reply ({error_text(error)})")
+                raise _reported(error)
+            if isinstance(usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"), dict):
+                self.usage |= {ours: usage[name] for name, ours in USAGE.items() if type(usage.get(name)) is int}
             choice = (chunk.get("choices") or [{}])[0]
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
             delta = choice.get("delta") or {}
             for fragment in delta.get("tool_calls") or ():
                 self._add_fragment(fragment)
-            # Reasoning has fields of its own, which are never read.
-            return self._join_halves(_halves(text_of(delta.get("content")) or text_of(delta.get("refusal"))))
+            text = text_of(delta.get("content")) or text_of(delta.get("refusal"))
+            reasons, calls = _has_reasoning(delta), bool(delta.get("tool_calls"))
+            self.reasoning = (self.reasoning or reasons) and not (text.strip() or calls)
+            self.unspoken += reasons or calls
+            return self._join_halves(_halves(text))
         except (ValueError, AttributeError, TypeError, KeyError, RecursionError) as error:
             raise BrokenReply("sent a chunk that is not a chat completion") from error
 
@@ -95,6 +114,8 @@ class ChunkReader:
         call = self._call_for(fragment.get("index"), id_, name)
         call.id = call.id or id_
         call.name = call.name or name
+        if isinstance(extra := fragment.get("extra_content"), dict):
+            call.extra_content = (call.extra_content or {}) | extra
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
 
     def _call_for(self, index: int | None, id_: str, name: str) -> _PartialCall:
@@ -105,19 +126,23 @@ class ChunkReader:
                 return call
         if candidates:
             latest = candidates[-1]
-            named_again = name and latest.name and (name != latest.name or _is_json(latest.arguments))
+            named_again = name and latest.name and (name != latest.name or parsed_json(latest.arguments) is not None)
             if not named_again and not (id_ and latest.id):
                 return latest
         self._calls.append(_PartialCall(index))
         return self._calls[-1]
 
 
-def _is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
+def _has_reasoning(delta: dict[str, Any]) -> bool:
+    parts = content if isinstance(content := delta.get("content"), list) else ()
+    in_parts = any(isinstance(part, dict) and part.get("type") == "thinking" for part in parts)
+    return in_parts or any(delta.get(name) for name in ("reasoning", "reasoning_content", "reasoning_details"))
+
+
+def _reported(error: object) -> BrokenReply:
+    facts = error if isinstance(error, dict) else {}
+    status = code if type(code := facts.get("code")) is int else STATUSES.get(str(facts.get("type")))
+    return BrokenReply(f"failed during its reply ({error_text(error)})", status)
 
 
 def _halves(text: str) -> bytes:

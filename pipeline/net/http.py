@@ -4,8 +4,10 @@ import functools
 import logging
 import math
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Self
 
 import anyio
@@ -37,7 +39,7 @@ class HttpClient:
         self._service = service
         self._socket: Any = None  # httpcore's stream under the latest response
         self._requests = 0  # under way
-        self._used_at = -math.inf
+        self._used_at = self._answered_at = -math.inf
         self._left_open = False
         try:
             url, sent = httpx2.URL(service.base_url), httpx2.Headers(headers)
@@ -107,12 +109,14 @@ class HttpClient:
     ) -> AsyncIterator[httpx2.Response]:
         """A good response whose body is still to be read. `path` follows the base URL, or is a whole address."""
         was_idle = self._socket is not None
+        # Some servers close the connection after each reply. Connecting is then part of every turn, not a cold start.
+        wait = "network" if anyio.current_time() < self._answered_at + REFRESH_S + SIDE_REQUEST_S else "connect"
         with self._in_use(), ExitStack() as connecting:
-            extensions = {"trace": _tracer(connecting, "connect", on_sent)}
+            extensions = {"trace": _tracer(connecting, wait, on_sent)}
             with self._in_words(was_idle):
                 built = self._client.build_request(method, self._url(path), extensions=extensions, **request)
                 response = await self._client.send(built, stream=True)
-            self._socket = response.extensions.get("network_stream")
+            self._socket, self._answered_at = response.extensions.get("network_stream"), anyio.current_time()
             try:
                 with self._in_words(was_idle=False):
                     if not response.is_success:
@@ -149,7 +153,7 @@ class HttpClient:
             if len(body := body + piece) > LONGEST_REFUSAL:
                 break
         words = "" if "html" in response.headers.get("content-type", "") else body.decode(errors="replace")
-        return self._service.refusal(response.status_code, words or response.reason_phrase)
+        return self._service.refusal(response.status_code, words or response.reason_phrase, _retry_after_s(response))
 
     def _url(self, path: str) -> httpx2.URL:
         if "://" in path:
@@ -157,6 +161,19 @@ class HttpClient:
         path, _, query = path.partition("?")
         whole_query = b"&".join(filter(None, [self._base.query, query.encode()]))
         return self._base.copy_with(path=self._base.path.rstrip("/") + path, query=whole_query or None)
+
+
+def _retry_after_s(response: httpx2.Response) -> float:
+    """The header is seconds or a date. OpenAI and Azure add one in milliseconds."""
+    headers, seconds = response.headers, 0.0
+    with suppress(ValueError, OverflowError):
+        if "retry-after-ms" in headers:
+            seconds = float(headers["retry-after-ms"]) / 1000
+        elif date := parsedate_tz(headers.get("retry-after", "")):
+            seconds = mktime_tz(date) - time.time()
+        else:
+            seconds = float(headers.get("retry-after", 0))
+    return seconds if 0 < seconds < math.inf else 0.0
 
 
 def _tracer(span: ExitStack, wait: str, on_sent: Callable[[], object] | None) -> Callable[..., Any]:

@@ -13,7 +13,8 @@ STATUSES = {"invalid_api_key": 401, "quota_exceeded": 429, "too_many_concurrent_
 
 class MultiStream(SocketConnection):
     def keep_alive(self) -> list[Json]:
-        return [{"text": " ", "context_id": "idle"}]
+        """Empty text resets a context's timer. Without a context it resets the socket's, and opens none."""
+        return [{"text": ""}]
 
     def address(self) -> tuple[str, Json]:
         service = self.service
@@ -41,7 +42,8 @@ class MultiStream(SocketConnection):
         return None
 
     def read(self, message: Json, synthesis: Synthesis) -> bool:
-        if message.get("contextId") != self.request_id:
+        # ElevenLabs' own sources spell these keys both ways.
+        if message.get("contextId", message.get("context_id")) != self.request_id:
             return False
         if times := message.get("alignment"):
             zero = synthesis.received / 2 / SAMPLE_RATE  # they start again with each chunk
@@ -50,4 +52,4 @@ class MultiStream(SocketConnection):
             ):
                 synthesis.times.add(character, zero + start_ms / 1000, zero + (start_ms + length_ms) / 1000)
         synthesis.add_audio(b64decode(message.get("audio") or ""))
-        return bool(message.get("isFinal"))
+        return bool(message.get("isFinal") or message.get("is_final"))

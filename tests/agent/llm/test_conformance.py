@@ -5,7 +5,7 @@ import pytest
 
 from firstword.agent.llm import choose_llm, conformance
 from tests.agent.llm.helpers import SMALL_MODEL
-from tests.llm_server import LLMServer, ending, words
+from tests.llm_server import ending, words
 
 every_check = pytest.mark.parametrize("check", conformance.CHECKS, ids=lambda check: check.__name__)
 
@@ -22,14 +22,10 @@ def test_backends_without_resources(check, spec, virtual_clock):
 
 
 @every_check
-@pytest.mark.parametrize("spec", ["openai", "groq", "ollama:tiny", "{url}"])
-def test_remote_backends(check, spec, monkeypatch):
-    with LLMServer([*words("It is"), 0.005, *words(" Paris."), *ending()]) as server:
-        for name in ("OPENAI_BASE_URL", "GROQ_BASE_URL", "OLLAMA_HOST"):
-            monkeypatch.setenv(name, server.url)
-        for name in ("OPENAI_API_KEY", "GROQ_API_KEY"):
-            monkeypatch.setenv(name, "test-key")
-        anyio.run(check, choose_llm(spec.format(url=server.url)))
+@pytest.mark.parametrize("spec", ["openai", "groq", "anthropic", "gemini", "ollama:tiny", "{url}"])
+def test_remote_backends(check, spec, server):
+    server.replies = [[*words("It is"), 0.005, *words(" Paris."), *ending()]]
+    anyio.run(check, choose_llm(spec.format(url=server.url)))
 
 
 @every_check

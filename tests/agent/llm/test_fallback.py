@@ -9,7 +9,8 @@ import pytest
 from firstword.agent import Agent, FirstwordError
 from firstword.agent.backends import llm_links
 from firstword.agent.llm.capabilities import takes_tools
-from firstword.agent.llm.fallback import CONTINUE, Seam
+from firstword.agent.llm.fallback import CONTINUE
+from firstword.agent.llm.seam import Seam
 from firstword.agent.profile.replay import recorded_settings
 from firstword.agent.settings import load_settings
 from firstword.pipeline.contracts import ToolCall

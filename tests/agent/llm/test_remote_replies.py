@@ -8,6 +8,7 @@ import pytest
 from firstword.agent.llm import choose_llm
 from firstword.pipeline.contracts import ToolCall
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.streams import BUSY
 from tests.agent.llm.helpers import answer, items, user
 from tests.llm_server import DONE, HANG_UP, LLMServer, Refusal, dead_url, delta, ending, words
 
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.anyio
 async def reply_to(script):
     with LLMServer(script) as server:
         async with choose_llm(server.url, model="m") as llm:
-            return await items(llm)
+            return [item for item in await items(llm) if item is not BUSY]
 
 
 def call(name=None, arguments=None, **fields):
@@ -139,12 +140,12 @@ async def test_a_broken_stream_is_reported_and_the_next_turn_works(fault, messag
         ([delta(reasoning="Hmm"), *ending("length")], "used up max_tokens"),
     ],
 )
-async def test_a_refusal_gives_its_cause_and_fix_with_no_retry(script, message):
+async def test_a_refusal_gives_its_cause_and_fix(script, message):
     with LLMServer(script) as server:
         async with choose_llm(server.url, model="m") as llm:
             with pytest.raises(FirstwordError, match=message):
                 await answer(llm)
-    assert len(server.chats) == 1
+    assert len(server.chats) == (2 if getattr(script, "status", 0) in (429, 503) else 1)
 
 
 async def test_a_dead_server_fails_the_turn_and_the_check_but_not_the_warming():
@@ -177,5 +178,5 @@ async def test_tools_are_declared_and_the_text_before_a_call_ends_as_soon_as_it_
             while not text.endswith("\n"):
                 text += await anext(stream)
             rest.set()
-            assert [item async for item in stream] == [ToolCall("a", "look", "{}")]
+            assert [item async for item in stream if item] == [ToolCall("a", "look", "{}")]
     assert server.requests[-1].body["tools"] == tools

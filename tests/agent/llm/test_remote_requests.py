@@ -10,27 +10,18 @@ from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.net import http
 from firstword.pipeline.trace.marks import Marks
 from tests.agent.llm.helpers import SYSTEM, answer, interrupt, until, user
-from tests.llm_server import HANG_UP, LLMServer, Refusal, dead_url, words
+from tests.llm_server import HANG_UP, Refusal, dead_url, words
 
 pytestmark = pytest.mark.anyio
 
 WATCH_S = 0.005
+USAGE = {"stream_options": {"include_usage": True}}
 
 
 @pytest.fixture(autouse=True)
 def quick_watch(monkeypatch):
     monkeypatch.setattr(http, "WATCH_S", WATCH_S)
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with LLMServer("Hello there.") as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        monkeypatch.setenv("GROQ_BASE_URL", server.root)
-        monkeypatch.setenv("OLLAMA_HOST", server.root.removeprefix("http://"))
-        monkeypatch.setenv("OPENAI_API_KEY", "openai-key\n")
-        monkeypatch.setenv("GROQ_API_KEY", "groq-key")
-        yield server
+    monkeypatch.setattr(remote, "TAIL_IN_REPLY_S", 2)  # these tests count connections, even on a busy machine
 
 
 async def stages_of_a_turn(llm):
@@ -43,10 +34,15 @@ async def stages_of_a_turn(llm):
 @pytest.mark.parametrize(
     ("spec", "path", "key", "fields"),
     [
-        ("openai:a", "/v1", "openai-key", {"model": "a", "max_completion_tokens": 50}),
+        (
+            "openai:a",
+            "/v1",
+            "openai-key",
+            {"model": "a", "max_completion_tokens": 50, "reasoning_effort": "none", **USAGE},
+        ),
         ("groq:b/c", "/openai/v1", "groq-key", {"model": "b/c", "max_completion_tokens": 50}),
-        ("ollama:d:1b", "/v1", "none", {"model": "d:1b", "max_tokens": 50, "reasoning_effort": "none"}),
-        ("{url}/", "/v1", "none", {"model": "default", "max_tokens": 50}),
+        ("ollama:d:1b", "/v1", "none", {"model": "d:1b", "max_tokens": 50, "reasoning_effort": "none", **USAGE}),
+        ("{url}/", "/v1", "none", {"model": "default", "max_tokens": 50, **USAGE}),
     ],
 )
 async def test_each_service_gets_its_own_key_and_dialect(server, spec, path, key, fields):
@@ -117,7 +113,7 @@ async def test_ollama_loads_its_model_ahead_and_names_the_pull(server):
     server.replies = [Refusal(400, "invalid think value"), Refusal(404, "model not found")]
     async with choose_llm("ollama:old", model="tiny") as llm:
         await llm.prepare([SYSTEM])
-        assert (server.requests[-1].path, server.requests[-1].body["model"]) == ("/api/generate", "tiny")
+        assert (server.requests[1].path, server.requests[1].body["model"]) == ("/api/generate", "tiny")
         with pytest.raises(FirstwordError, match="ollama pull tiny"):
             await answer(llm)
     assert "reasoning_effort" not in server.chats[-1].body
@@ -140,7 +136,7 @@ async def test_without_warming_the_turn_connects_and_says_so(server):
         server.drop_connections()
         await anyio.sleep(WATCH_S * 10)
         assert server.connections == 1
-        assert await stages_of_a_turn(llm) == ["connect"]
+        assert await stages_of_a_turn(llm) == ["network"]
 
 
 async def test_a_new_connection_is_ready_after_an_interruption(server):
@@ -168,7 +164,7 @@ async def test_a_connection_dropped_as_the_request_leaves_is_retried_once(server
     server.replies = [HANG_UP, "Hello there.", HANG_UP]
     async with choose_llm("openai") as llm:
         await llm.prepare([SYSTEM])
-        assert await stages_of_a_turn(llm) == ["connect"]
+        assert await stages_of_a_turn(llm) == ["network"]
         with pytest.raises(FirstwordError, match="dropped the connection"):
             await answer(llm)
     assert len(server.chats) == 4
@@ -195,7 +191,7 @@ async def test_a_server_that_keeps_no_connection_is_not_pestered(server):
     async with choose_llm("openai") as llm:
         await llm.prepare([SYSTEM])
         await anyio.sleep(WATCH_S * 10)
-        assert await stages_of_a_turn(llm) == ["connect"]
+        assert await stages_of_a_turn(llm) == ["network"]
     assert len(server.requests) == 2
 
 

@@ -130,6 +130,14 @@ async def test_an_idle_socket_is_kept_alive(server, monkeypatch):
     async with choose_voice(server.spec) as voice:
         await until(lambda: len(received) > 12)
         assert await says(voice, "Still here.")
+    assert received[:12] == [{"text": ""}] * 12
+
+
+@kinds("elevenlabs")
+async def test_elevenlabs_may_spell_its_keys_the_other_way(server):
+    server.context_key, server.final_key = "context_id", "is_final"
+    async with choose_voice(server.spec) as voice:
+        assert await says(voice, "One.", "Two.")
     assert len(server.sockets) == 2
 
 

@@ -100,6 +100,7 @@ class ElevenLabs(SocketServer):
     """Serves the plain socket too, which is the one that the SDK has."""
 
     idle_s = 180
+    context_key, final_key = "contextId", "isFinal"
 
     def admits(self, headers):
         return headers.get("xi-api-key") == self.key
@@ -114,6 +115,8 @@ class ElevenLabs(SocketServer):
         for message in messages:
             name, text = message.get("context_id"), message.get("text")
             require(multi or name is None, "only the multi-stream socket has contexts")
+            if multi and text == "" and (name is None or name in contexts):  # a keep-alive
+                continue
             if name not in contexts:
                 require(text == " ", "a context opens with one space")
                 require(len(contexts) < 5, "five contexts a socket")
@@ -122,13 +125,14 @@ class ElevenLabs(SocketServer):
                 continue
             require("voice_settings" not in message, "settings come only in a context's first message")
             require(not text or text.endswith(" "), "text ends in a space")
+            require(not multi or text != " ", "the multi-stream socket is kept alive by empty text")
             context, ends = contexts[name], text == "" and not multi
             context["text"] += text or ""
             if (message.get("flush") or ends) and context["text"].strip():
                 self._generate(connection, context, name, send)
             if message.get("close_context") or ends:
                 del contexts[name]
-                send({"audio": None, "isFinal": True, "contextId": name})
+                send({"audio": None, self.final_key: True, self.context_key: name})
             if ends:
                 return
 
@@ -151,7 +155,7 @@ class ElevenLabs(SocketServer):
                 "charStartTimesMs": [round((at - start) * 1000) for _, at, _ in here],
                 "charDurationsMs": [round(length * 1000) for _, _, length in here],
             }
-            send({"audio": encoded(piece), "alignment": alignment if here else None, "contextId": name})
+            send({"audio": encoded(piece), "alignment": alignment if here else None, self.context_key: name})
 
     def error(self, refusal):
         return {"error": "quota_exceeded", "message": refusal.words, "code": 1008}
