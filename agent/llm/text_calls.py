@@ -137,7 +137,7 @@ class _Scanner:
     def _tagged(self, tag: str) -> Waiting[None]:
         if tag in ELEMENTS:
             self._end_line()
-            yield from self._element(ELEMENTS[tag])
+            yield from self._element(ELEMENTS[tag], len(tag))
             return
         self._take(len(tag))
         while tag in MARKERS and (yield from self._after_marker()):
@@ -168,14 +168,17 @@ class _Scanner:
         self._run((call_formats.from_python if follows == "(" else call_formats.from_element)(text, self._schemas))
         return True
 
-    def _element(self, ending: str) -> Waiting[None]:
+    def _element(self, ending: str, end: int = 0) -> Waiting[None]:
         """One that holds JSON ends with that, since its last marker may be missing."""
-        end, has_parameters = 0, False
+        has_parameters, is_xml = False, ending.startswith("</")
         while (character := (yield from self._peek(end))) and not (yield from self._one_of((ending,), end)):
             has_parameters = has_parameters or bool((yield from self._one_of(("<parameter", "<arg_key"), end)))
             if character == "{" and not has_parameters:
                 end = yield from self._closing_bracket(end)
                 break
+            if is_xml and not has_parameters and character.isspace() and (yield from self._peek(end + 1)).isalpha():
+                self._take(end)  # words follow, so the tag was only mentioned
+                return
             end += 1
         self._run(call_formats.from_element(text := self._take(end), self._schemas))
         if "```" in text.partition("{")[0]:

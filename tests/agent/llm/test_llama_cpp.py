@@ -13,7 +13,7 @@ from firstword.agent.llm.text_calls import without_text_calls
 from firstword.pipeline.contracts import ToolCall
 from firstword.pipeline.trace import read_trace
 from firstword.pipeline.trace.marks import Marks
-from tests.agent.llm.helpers import SMALL_MODEL, answer, user
+from tests.agent.llm.helpers import SMALL_MODEL, answer, assistant, user
 from tests.agent.llm.test_services import AWKWARD
 from tests.fakes import Recorder, ToneVoice
 from tests.llama_cpp import llama_server
@@ -21,7 +21,7 @@ from tests.system import firstword
 
 pytestmark = [pytest.mark.anyio, pytest.mark.peers]
 
-CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Paris"]}}, "required": ["city"]}
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [{"type": "function", "function": {"name": "weather", "description": "The weather.", "parameters": CITY}}]
 
 
@@ -55,7 +55,9 @@ async def test_it_answers_and_states_its_context_and_usage(url):
 def test_the_profiler_counts_every_turn_as_warm(url, tmp_path):
     (config := tmp_path / "a.toml").write_text(f'llm = "{url}"\nvoice = "espeak"\nmax_tokens = 4')
     (prompts := tmp_path / "a.txt").write_text("Hi!\nName a fruit.\nName a city.\nName a colour.")
-    result = firstword("profile", prompts, "--config", config, "--trace", tmp_path / "t", cwd=tmp_path)
+    result = firstword(
+        "profile", "--turns", 4, "--prompts", prompts, "--config", config, "--trace", tmp_path / "t", cwd=tmp_path
+    )
     assert result.returncode == 0, result.stderr
     turns = [record.turn for record in read_trace(tmp_path / "t")]
     assert len(turns) >= 4 and not any(turn.cold or turn.error for turn in turns)
@@ -67,15 +69,22 @@ async def test_a_strict_template_takes_every_conversation(url, messages):
         assert await answer(llm, *messages)
 
 
-async def test_a_tool_is_called_and_its_result_is_taken(url):
-    question = user("What is the weather in Oslo?")
-    async with llm_at(url, 60, tool_choice="required", parallel_tool_calls=False) as llm:
-        [call] = [item async for item in llm([question], tools=TOOLS) if isinstance(item, ToolCall)]
-    assert (call.name, json.loads(call.arguments)) == ("weather", {"city": "Oslo"})
+def round_of(call, result):
     called = {"role": "assistant", "content": None, "tool_calls": [call_entry(call)]}
-    result = {"role": "tool", "tool_call_id": call.id, "content": "It is snowing in Oslo."}
-    async with llm_at(url, 20) as llm:
-        assert "Oslo" in await answer(llm, question, called, result)
+    return [called, {"role": "tool", "tool_call_id": call.id, "content": result}]
+
+
+async def test_a_tool_is_called_and_its_result_is_taken(url):
+    messages = []
+    for city in ("Paris", "Rome", "Bern"):  # so small a model calls a tool only by example
+        call, weather = ToolCall(city, "weather", json.dumps({"city": city})), f"It is sunny in {city}."
+        messages += [user(f"Look up {city}."), *round_of(call, weather), assistant(weather)]
+    messages.append(user("Look up Oslo."))
+    async with llm_at(url, 60, parallel_tool_calls=False) as llm:
+        [call] = [item async for item in llm(messages, tools=TOOLS) if item]
+        assert (call.name, json.loads(call.arguments)) == ("weather", {"city": "Oslo"})
+        messages += round_of(call, "It is snowing in Oslo.")
+        assert "snow" in "".join([text async for text in llm(messages, tools=TOOLS)])
 
 
 async def test_a_call_that_the_server_passes_on_as_text_is_run_and_not_spoken(url):

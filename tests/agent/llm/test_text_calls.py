@@ -103,6 +103,12 @@ async def test_ordinary_words_come_before_the_next_token_is_read():
     assert heard == [token.replace("<tool_call>", "") for token in tokens]
 
 
+@pytest.mark.parametrize("tag", ["<tool_call>", "<function=get_weather>", '<invoke name="a">', "[TOOL_CALLS]"])
+async def test_the_words_after_a_tag_that_is_only_mentioned_are_kept(tag):
+    text, calls = await read(f"Write {tag} to call it.", 2)
+    assert (text.split(), calls) == (["Write", "to", "call", "it."], [])
+
+
 async def test_held_text_shows_life_and_other_items_pass():
     native = ToolCall("1", "other", "{}")
     items = [None, BUSY, "", "<tool", "_call>", CALL, ToolCall("2", "get_weather", ARGUMENTS), native]
