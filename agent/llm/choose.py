@@ -10,7 +10,6 @@ from firstword.agent.llm import services
 from firstword.agent.llm.local import LocalLLM
 from firstword.agent.llm.paced import PacedLLM
 from firstword.agent.llm.parameters import checked_headers, checked_parameters
-from firstword.agent.llm.remote import RemoteLLM
 from firstword.pipeline import plugins
 from firstword.pipeline.contracts import LanguageModel
 from firstword.pipeline.errors import FirstwordError
@@ -65,6 +64,8 @@ def choose_llm(
         service = services.at_url(spec, model)
     else:
         return _plugin(spec)
+    from firstword.agent.llm.remote import RemoteLLM
+
     service = replace(service, headers={**service.headers, **headers})
     return RemoteLLM(service, max_tokens=max_tokens, temperature=temperature, parameters=parameters)
 
