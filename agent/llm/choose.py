@@ -6,10 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, cast
 
-from firstword.agent.llm import services
 from firstword.agent.llm.local import LocalLLM
 from firstword.agent.llm.paced import PacedLLM
-from firstword.agent.llm.parameters import checked_headers, checked_parameters
 from firstword.pipeline import plugins
 from firstword.pipeline.contracts import LanguageModel
 from firstword.pipeline.errors import FirstwordError
@@ -48,8 +46,6 @@ def choose_llm(
     if temperature is not None and not 0 <= temperature < math.inf:
         raise FirstwordError(f"temperature is {temperature}; give 0 or more")
 
-    parameters, headers = checked_parameters(parameters or {}), checked_headers(headers or {})
-
     spec = spec.strip()
     kind, _, named = spec.partition(":")
     if spec == "paced":
@@ -58,15 +54,19 @@ def choose_llm(
         return LocalLLM(model or named or _DEFAULT_REPO, max_tokens=max_tokens, temperature=temperature)
     if kind in ("anthropic", "gemini") and named.isidentifier():  # no model is named so: it is a user's gemini.py
         return _plugin(spec)
+
+    from firstword.agent.llm import services
+    from firstword.agent.llm.parameters import checked_headers, checked_parameters
+    from firstword.agent.llm.remote import RemoteLLM
+
     if kind in services.NAMED:
         service = services.NAMED[kind](model or named)
     elif kind.lower() in ("http", "https"):
         service = services.at_url(spec, model)
     else:
         return _plugin(spec)
-    from firstword.agent.llm.remote import RemoteLLM
-
-    service = replace(service, headers={**service.headers, **headers})
+    service = replace(service, headers={**service.headers, **checked_headers(headers or {})})
+    parameters = checked_parameters(parameters or {})
     return RemoteLLM(service, max_tokens=max_tokens, temperature=temperature, parameters=parameters)
 
 

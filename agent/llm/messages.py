@@ -1,7 +1,7 @@
 """Reads chat messages, and puts them into the shapes that servers insist on."""
 
 import json
-import uuid
+import os
 from typing import Any
 
 from firstword.pipeline.contracts import Message, ToolCall
@@ -21,7 +21,7 @@ def text_of(content: object) -> str:
 
 
 def new_call_id() -> str:
-    return uuid.uuid4().hex[:9]  # Mistral's templates take no other length
+    return os.urandom(5).hex()[:9]  # Mistral's templates take no other length
 
 
 def call_entry(call: ToolCall) -> dict[str, Any]:
