@@ -31,7 +31,7 @@ class Cores:
 
     def __init__(self, count: int) -> None:
         self.count = self._free = count
-        self._waiting: list[tuple[float, int, int, anyio.Event]] = []
+        self._waiting: list[tuple[float, bool, int, int, anyio.Event]] = []
         self._order = itertools.count()
         self._listeners = 0
 
@@ -54,11 +54,21 @@ class Cores:
         """Whether a step with a deadline is waiting."""
         return bool(self._waiting) and self._waiting[0][0] < math.inf
 
+    @property
+    def wanted(self) -> bool:
+        """Whether any step is waiting, other than those that run only while the cores are idle."""
+        return bool(self._waiting) and not self._waiting[0][1]
+
     @asynccontextmanager
-    async def claim(self, deadline: float, *, spare: bool = False, shared: bool = False) -> AsyncIterator[None]:
-        """Hold all the cores. A `shared` claim holds one, and uses the others only while they are idle."""
+    async def claim(
+        self, deadline: float, *, spare: bool = False, shared: bool = False, last: bool = False
+    ) -> AsyncIterator[None]:
+        """Hold all the cores. A `shared` claim holds one, and uses the others only while they are idle.
+
+        A claim marked `last` comes after all others with its deadline, even later ones.
+        """
         count, granted = 1 if shared else self.count, anyio.Event()
-        entry = (deadline, next(self._order), count, granted)
+        entry = (deadline, last, next(self._order), count, granted)
         heapq.heappush(self._waiting, entry)
         self._grant()
         try:
@@ -75,7 +85,7 @@ class Cores:
             self._grant()
 
     def _grant(self) -> None:
-        while self._waiting and self._waiting[0][2] <= self._free:
+        while self._waiting and self._waiting[0][3] <= self._free:
             *_, count, granted = heapq.heappop(self._waiting)
             self._free -= count
             granted.set()
@@ -110,6 +120,16 @@ async def run_spare_step(step: Callable[[], T]) -> T:
             for _ in range(HANDOVER_TURNS):
                 await lowlevel.checkpoint()
             if not cores().needed:
+                return await to_thread.run_sync(step)
+
+
+async def run_idle_step(step: Callable[[], T]) -> T:
+    """Run `step` when nothing else wants the cores, not even an LLM. That may be never, so set a time limit."""
+    while True:
+        async with cores().claim(math.inf, spare=True, last=True):
+            for _ in range(HANDOVER_TURNS):
+                await lowlevel.checkpoint()
+            if not cores().wanted:
                 return await to_thread.run_sync(step)
 
 

@@ -4,7 +4,21 @@ This package imports quickly. Each backend imports its libraries when it is ente
 """
 
 from firstword.agent.hearing.transcribers.choose import choose_transcriber
-from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE, StreamingTranscriber, Transcriber
+from firstword.agent.hearing.transcribers.contract import (
+    SAMPLE_RATE,
+    IncrementalTranscriber,
+    StreamingTranscriber,
+    Transcriber,
+    Transcription,
+)
 from firstword.agent.hearing.transcribers.whisper import Whisper
 
-__all__ = ["SAMPLE_RATE", "StreamingTranscriber", "Transcriber", "Whisper", "choose_transcriber"]
+__all__ = [
+    "SAMPLE_RATE",
+    "IncrementalTranscriber",
+    "StreamingTranscriber",
+    "Transcriber",
+    "Transcription",
+    "Whisper",
+    "choose_transcriber",
+]

@@ -14,8 +14,15 @@ from typing import NamedTuple
 import anyio
 import numpy as np
 
-from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE, StreamingTranscriber, Transcriber
+from firstword.agent.hearing.transcribers.contract import (
+    SAMPLE_RATE,
+    IncrementalTranscriber,
+    StreamingTranscriber,
+    Transcriber,
+    Transcription,
+)
 from firstword.pipeline.contracts import Samples
+from firstword.pipeline.errors import ungrouped
 
 __all__ = ["CHECKS", "Utterance"]
 
@@ -74,6 +81,42 @@ async def hears_fed_audio_once(transcriber: Transcriber, first: Utterance, secon
     transcriber.begin()
 
 
+async def corrects_its_drafts(transcriber: Transcriber, first: Utterance, second: Utterance) -> None:
+    if not isinstance(transcriber, IncrementalTranscriber):
+        return
+    transcription, whole = transcriber.start_transcription(), _joined(first, second)
+    for length in (0, len(first.samples) // 2):
+        await _draft(transcription, whole.samples[:length])
+    await _expect(transcription.final, first)
+    await _draft(transcription, whole.samples[: -len(second.samples) // 2])
+    await _expect(transcription.final, whole)
+
+
+async def keeps_transcriptions_apart(transcriber: Transcriber, first: Utterance, second: Utterance) -> None:
+    if not isinstance(transcriber, IncrementalTranscriber):
+        return
+    both = [(transcriber.start_transcription(), utterance) for utterance in (first, second)]
+    for transcription, utterance in both:
+        await _draft(transcription, utterance.samples[: -SAMPLE_RATE // 5])
+    for transcription, utterance in both:
+        await _expect(transcription.final, utterance)
+
+
+async def finishes_after_a_cancel_and_beside_a_draft(transcriber: Transcriber, first: Utterance, _: Utterance) -> None:
+    if not isinstance(transcriber, IncrementalTranscriber):
+        return
+    transcription, half = transcriber.start_transcription(), first.samples[: len(first.samples) // 2]
+    for call in (transcription.draft, transcription.final):
+        for delay in (0, 0.01):
+            with anyio.move_on_after(delay):
+                await call(half)
+    with ungrouped():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_draft, transcription, half)
+            await anyio.sleep(0.005)
+            await _expect(transcription.final, first)
+
+
 CHECKS: tuple[Callable[[Transcriber, Utterance, Utterance], Awaitable[None]], ...] = (
     gives_the_words_of_each_utterance,
     gives_no_words_for_silence,
@@ -81,7 +124,18 @@ CHECKS: tuple[Callable[[Transcriber, Utterance, Utterance], Awaitable[None]], ..
     works_after_a_cancel,
     keeps_overlapping_calls_apart,
     hears_fed_audio_once,
+    corrects_its_drafts,
+    keeps_transcriptions_apart,
+    finishes_after_a_cancel_and_beside_a_draft,
 )
+
+
+async def _draft(transcription: Transcription, samples: Samples) -> None:
+    given = samples.copy()
+    if not isinstance(text := await transcription.draft(given), str | None):
+        raise AssertionError(f"a draft is text or None, but the transcriber gave {text!r}")
+    if not np.array_equal(given, samples):
+        raise AssertionError("the transcriber changed the samples that it was given")
 
 
 async def _expect(transcriber: Transcriber, utterance: Utterance) -> None:

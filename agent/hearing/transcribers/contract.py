@@ -11,6 +11,7 @@ from typing import Protocol, Self, runtime_checkable
 from firstword.pipeline.contracts import Samples
 
 SAMPLE_RATE = 16_000
+UNKNOWN = 0.5
 
 
 class Transcript(str):
@@ -18,7 +19,7 @@ class Transcript(str):
 
     sounds_ended: float
 
-    def __new__(cls, text: str, sounds_ended: float = 0.5) -> Self:
+    def __new__(cls, text: str, sounds_ended: float = UNKNOWN) -> Self:
         transcript = super().__new__(cls, " ".join(text.split()))
         transcript.sounds_ended = sounds_ended
         return transcript
@@ -51,6 +52,27 @@ class StreamingTranscriber(Transcriber, Protocol):
         """Take the utterance's next audio. This neither waits nor raises: a fault is left for the call to report."""
 
 
+class Transcription(Protocol):
+    """One utterance being transcribed. Each call gets all of it so far, which begins with what earlier calls got.
+
+    Either call may be cancelled at any moment, and a `final` may begin while a `draft` is running.
+    """
+
+    async def draft(self, samples: Samples, /) -> str | None:
+        """The words so far, while the user is speaking. They may yet change. None if it gave way to other work."""
+
+    async def final(self, samples: Samples, /) -> str:
+        """The words at a pause, as soon as can be. If the user goes on, more calls of both kinds follow."""
+
+
+@runtime_checkable
+class IncrementalTranscriber(Transcriber, Protocol):
+    """A transcriber that gives drafts during speech, and builds on them so that little is left to do at the pause."""
+
+    def start_transcription(self) -> Transcription:
+        """Begin an utterance. Any number may be under way at once, and one that is dropped needs no closing."""
+
+
 @runtime_checkable
 class Forks(Protocol):
     """A streaming transcriber that can follow several speakers at once, as a server needs."""
@@ -63,7 +85,7 @@ class Forks(Protocol):
 def own_stream(shared: Transcriber) -> Iterator[Transcriber]:
     """`shared` for one speaker among many. If it cannot keep their streams apart, it gets only whole utterances."""
     if not isinstance(shared, Forks):
-        yield lambda samples: shared(samples)
+        yield (lambda samples: shared(samples)) if isinstance(shared, StreamingTranscriber) else shared
         return
     own = shared.fork()
     try:

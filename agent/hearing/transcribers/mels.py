@@ -1,4 +1,4 @@
-"""The log-mel spectrogram that Whisper listens to."""
+"""The log-mel spectrogram that Whisper and Smart Turn listen to."""
 
 from functools import cache
 
@@ -9,25 +9,20 @@ from firstword.agent.hearing.transcribers.contract import SAMPLE_RATE
 from firstword.pipeline.contracts import Samples
 
 HOP, SPAN = 160, 400  # in samples
-PEAK = 1.3  # that of speech recorded at a good level
-FLOOR = PEAK - 2  # 80 dB lower
+RANGE = 2.0  # 80 dB; whatever is further below the peak counts as silence
 
 _HANN = np.hanning(SPAN + 1)[:-1].astype(np.float32)
 
 
-def log_mels(samples: Samples, bands: int, columns: int) -> NDArray[np.float32]:
-    """Shaped (bands, columns), with silence after the samples.
-
-    Whisper's own floor follows the peak. Here the peak is moved instead, so that silence always looks the same.
-    """
-    padded = np.pad(np.pad(samples, (0, SPAN)), (SPAN // 2, 0), mode="reflect")
-    spectrum = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(padded, SPAN)[::HOP][:columns] * _HANN)
+def log_mels(samples: Samples, bands: int, first: int = 0) -> NDArray[np.float32]:
+    """Shaped (bands, columns), in units of 40 dB. There is a column for each whole hop, from the `first` on."""
+    padded = np.pad(samples, SPAN // 2, mode="reflect")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, SPAN)[::HOP][first : len(samples) // HOP]
+    spectrum = np.fft.rfft(windows * _HANN)
     # Not `@`: NumPy's BLAS would leave its threads spinning on the cores that the encoder is about to need.
     power = np.einsum("bf,tf->bt", _filters(bands), spectrum.real**2 + spectrum.imag**2)
-    level = np.log10(np.maximum(power, 1e-20)) / 4
-    mels = np.full((bands, columns), FLOOR, np.float32)
-    mels[:, : level.shape[1]] = np.maximum(level - level.max() + PEAK, FLOOR)
-    return mels
+    levels: NDArray[np.float32] = np.log10(np.maximum(power, 1e-20)) / 4
+    return levels
 
 
 @cache

@@ -40,7 +40,7 @@ def _write_graphs(checkpoint: "Checkpoint", target: Path) -> None:
 
 _CONVERSION = Conversion(
     kind="whisper",
-    recipe=2,
+    recipe=3,
     suffixes=(".json", ".safetensors"),
     advice="name a Whisper model in safetensors, such as openai/whisper-base",
     write_settings=_write_settings,

@@ -2,13 +2,17 @@
 
 The encoder runs one `stage` a call, so that it can be cancelled between them. The first stages are its own layers,
 and each of the rest makes the keys and values of one decoder layer's cross-attention.
-Inputs: `stage`, `x`, `padding.keys`, `padding.values`, and `bias` over the window and then the padding.
-Outputs: the next `x`, and the stage's keys and values with the padding's after them.
+It encodes the frames from `first` on. Those before it are attended to as an earlier run left them.
+Inputs: `stage`, `first`, `x`, the keys and values `earlier.*` and `padding.*`, and `bias` over all keys. The mels that
+are the first stage's `x` begin one frame before `first`, if there is one.
+Outputs: the next `x`, and the stage's keys and values: the earlier ones, the new ones, and the padding's.
 
 The decoder has the usual inputs and outputs, and also takes `bias` and those keys and values as `heard.N`.
+It gives logits after every token, so that one pass can check a draft.
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +31,16 @@ def write_graphs(checkpoint: Checkpoint, config: dict[str, Any], encoder: Path, 
     with encoder.with_name(WEIGHTS_FILE).open("wb") as weights:
         save_model(_EncoderBuilder(checkpoint, config, GraphBuilder(weights)).model(), encoder)
         save_model(_DecoderBuilder(checkpoint, config, GraphBuilder(weights)).model(), decoder)
+
+
+def _rowwise_product(graph: GraphBuilder, x: str, matrix: NDArray[np.float32]) -> str:
+    """One scale to a row of weights. On many frames at once, this is about three times as fast as blocks."""
+    scales = np.maximum(np.abs(matrix).max(axis=1) / np.float32(LARGEST_CODE), np.float32(1e-12))
+    weights = [graph.stored(np.rint(matrix.T / scales).astype(np.int8)), graph.stored(scales)]
+    # The runtime gives all of `x` one scale, so level the frames first: a few are far larger than the rest.
+    peaks = graph.op("ReduceMax", [graph.op("Abs", [x]), graph.integers(-1)])
+    product = graph.op("DynamicQuantizeMatMul", [graph.op("Div", [x, peaks]), *weights], domain=CONTRIB)
+    return graph.op("Mul", [product, peaks])
 
 
 class _Layers:
@@ -72,14 +86,18 @@ class _EncoderBuilder:
         self._config = config
         self._heads: int = config["d_model"] // HEAD_SIZE
         self._graph = graph
-        self._layers = _Layers(checkpoint, self._heads, graph, self._product)
+        self._layers = _Layers(checkpoint, self._heads, graph, partial(_rowwise_product, graph))
 
     def model(self) -> Any:
         stages = range(self._config["encoder_layers"] + self._config["decoder_layers"])
         inputs = [
             helper.make_tensor_value_info("stage", TensorProto.INT64, []),
+            helper.make_tensor_value_info("first", TensorProto.INT64, [1]),
             floats("x", [1, None, None]),
-            *(floats(f"padding.{part}", [1, self._heads, None, HEAD_SIZE]) for part in ("keys", "values")),
+            *(
+                floats(name, [1, self._heads, None, HEAD_SIZE])
+                for name in ("earlier.keys", "earlier.values", "padding.keys", "padding.values")
+            ),
             floats("bias", [1, 1, None, None]),
         ]
         graph = self._switch(stages)
@@ -126,29 +144,23 @@ class _EncoderBuilder:
             x = self._graph.op("Gelu", [x], domain=CONTRIB)
         x = self._graph.op("Transpose", [x], perm=[0, 2, 1])
         positions = self._layers.weight("model.encoder.embed_positions.weight")
-        frames = self._graph.op("Shape", [x], start=1, end=2)
-        return self._graph.op("Add", [x, self._graph.op("Slice", [positions, self._graph.integers(0), frames])])
+        lead_in = self._graph.op("Min", ["first", self._graph.integers(1)])
+        x = self._graph.op("Slice", [x, lead_in, self._graph.integers(2**31), self._graph.integers(1)])
+        end = self._graph.op("Add", ["first", self._graph.op("Shape", [x], start=1, end=2)])
+        return self._graph.op("Add", [x, self._graph.op("Slice", [positions, "first", end])])
 
     def _keys_and_values(self, x: str, name: str) -> list[str]:
         results = []
-        for part, padding in (("k_proj", "padding.keys"), ("v_proj", "padding.values")):
+        for part, kind in (("k_proj", "keys"), ("v_proj", "values")):
             split = self._graph.op(
                 "Reshape",
                 [self._layers.linear(x, f"{name}.{part}"), self._graph.integers(1, -1, self._heads, HEAD_SIZE)],
             )
-            results.append(
-                self._graph.op("Concat", [self._graph.op("Transpose", [split], perm=[0, 2, 1, 3]), padding], axis=2)
-            )
+            new = self._graph.op("Transpose", [split], perm=[0, 2, 1, 3])
+            bounds = [self._graph.integers(0), "first", self._graph.integers(2)]
+            earlier = self._graph.op("Slice", [f"earlier.{kind}", *bounds])
+            results.append(self._graph.op("Concat", [earlier, new, f"padding.{kind}"], axis=2))
         return results
-
-    def _product(self, x: str, matrix: NDArray[np.float32]) -> str:
-        """One scale to a row of weights. On many frames at once, this is about three times as fast as blocks."""
-        scales = np.maximum(np.abs(matrix).max(axis=1) / np.float32(LARGEST_CODE), np.float32(1e-12))
-        weights = [self._graph.stored(np.rint(matrix.T / scales).astype(np.int8)), self._graph.stored(scales)]
-        # The runtime gives all of `x` one scale, so level the frames first: a few are far larger than the rest.
-        peaks = self._graph.op("ReduceMax", [self._graph.op("Abs", [x]), self._graph.integers(-1)])
-        product = self._graph.op("DynamicQuantizeMatMul", [self._graph.op("Div", [x, peaks]), *weights], domain=CONTRIB)
-        return self._graph.op("Mul", [product, peaks])
 
 
 class _DecoderBuilder:
@@ -170,9 +182,7 @@ class _DecoderBuilder:
         bias = self._graph.op("Expand", ["bias", self._graph.op("Concat", [count, self._graph.integers(1)], axis=0)])
         for layer in range(layers):
             x = self._layer(x, layer, bias)
-        x = self._layers.layer_norm(
-            self._graph.op("Gather", [x, self._graph.integers(-1)], axis=1), "model.decoder.layer_norm"
-        )
+        x = self._layers.layer_norm(x, "model.decoder.layer_norm")
         logits = self._layers.linear(x, "model.decoder.embed_tokens")
 
         cache_shape = [1, self._heads, self._config["max_target_positions"], HEAD_SIZE]

@@ -105,3 +105,20 @@ async def test_the_llm_does_not_slip_in_between_a_voices_windows():
             await anyio.lowlevel.checkpoint()
             await workers.run_step(lambda: order.append("voice"), 0)
     assert order == ["voice", "voice", "voice", "llm"]
+
+
+async def test_idle_steps_wait_for_voices_and_for_every_step_of_the_llm():
+    order = []
+
+    async def write():
+        for _ in range(3):
+            await workers.run_spare_step(lambda: order.append("llm"))
+
+    async with anyio.create_task_group() as tasks, workers.cores().claim(0):
+        for _ in range(2):
+            tasks.start_soon(workers.run_idle_step, lambda: order.append("idle"))
+        await anyio.wait_all_tasks_blocked()
+        tasks.start_soon(write)
+        tasks.start_soon(workers.run_step, lambda: order.append("voice"), 9.0)
+        await anyio.wait_all_tasks_blocked()
+    assert order == ["voice", "llm", "llm", "llm", "idle", "idle"]

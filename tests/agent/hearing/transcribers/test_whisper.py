@@ -18,6 +18,13 @@ pytestmark = pytest.mark.anyio
 
 TINY = "openai/whisper-tiny"
 TIME, MOON = "What time is it?", "How far away is the moon?"
+LONG = [
+    "Turn off the lights in the kitchen and lock the back door.",
+    "Send a message to my sister saying that I will be late.",
+    "The package that I ordered last week still has not arrived.",
+    "Remind me to call the bank about the missing payment.",
+    "What is the difference between a crocodile and an alligator?",
+]
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +37,9 @@ def windows(monkeypatch):
     """The size of each window that is encoded."""
     sizes, encode = [], whisper_encoder.Encoder.encode
 
-    def noting(self, samples, frames):
+    def noting(self, samples, frames, *earlier):
         sizes.append(frames)
-        return encode(self, samples, frames)
+        return encode(self, samples, frames, *earlier)
 
     monkeypatch.setattr(whisper_encoder.Encoder, "encode", noting)
     return sizes
@@ -101,12 +108,13 @@ def test_pieces_are_cut_in_pauses_and_add_up():
 async def test_a_loop_is_retried_on_the_full_window_and_then_cut(whisper, windows, monkeypatch, always):
     read = Decoder.read
 
-    def looping(self, tokens):
+    def looping(self, tokens, rows=1):
         """Starts the utterance again in place of ending it."""
         prompt, period = 4, 5
-        if len(tokens) >= prompt + period and (always or len(windows) == 1):
-            tokens = tokens[: prompt + (len(tokens) - prompt) % period]
-        return read(self, tokens)
+        ends = range(len(tokens) - rows + 1, len(tokens) + 1)
+        if always or len(windows) == 1:
+            ends = [end if end < prompt else prompt + (end - prompt) % period for end in ends]
+        return np.stack([read(self, tokens[:end])[-1] for end in ends])
 
     monkeypatch.setattr(Decoder, "read", looping)
     assert await whisper(framed(TIME)) == TIME
@@ -131,6 +139,71 @@ async def test_a_cancel_stops_at_the_next_step_and_frees_the_cores(whisper, monk
     assert stages == [0]
     with anyio.fail_after(10):
         await workers.run_spare_step(lambda: None)
+
+
+async def drafted(whisper, samples, every_s):
+    """A transcription that has had drafts until 0.3 s before the end, and those drafts."""
+    transcription, step = whisper.start_transcription(), int(every_s * RATE)
+    ends = range(len(samples) - int(0.3 * RATE), step // 2, -step)
+    return transcription, [await transcription.draft(samples[:end]) for end in reversed(ends)]
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """The frames that are encoded, and the tokens that each pass of the decoder reads."""
+    frames, passes, encode, decode = [], [], whisper_encoder._run, Decoder._run
+
+    def encoding(session, stage, x, *others, **options):
+        if stage == 1:
+            frames.append(x.shape[1])
+        return encode(session, stage, x, *others, **options)
+
+    def decoding(self, tokens, start, end):
+        passes.append(end - start)
+        return decode(self, tokens, start, end)
+
+    monkeypatch.setattr(whisper_encoder, "_run", encoding)
+    monkeypatch.setattr(Decoder, "_run", decoding)
+    return frames, passes
+
+
+@pytest.mark.parametrize("sentences", [1, 5])
+async def test_after_drafts_little_is_left_to_do_however_long_the_speech(whisper, work, sentences):
+    texts = LONG[:sentences]
+    samples = np.concatenate([framed(text) for text in texts])[: -RATE // 6]
+    transcription, drafts = await drafted(whisper, samples, every_s=1.5)
+    assert words(drafts[-1])[:3] == words(texts[0])[:3]
+    frames, passes = work
+    del frames[:], passes[:]
+    assert words(await transcription.final(samples)) == words(" ".join(texts))
+    assert sum(frames) * whisper_encoder.FRAME < 1.6 * RATE
+    assert len(passes) <= 4 and sum(passes) <= 32
+    assert len(transcription._utterance._piece.audio.bias.ravel()) < 800  # what is kept does not grow either
+
+
+async def test_speech_that_grows_much_louder_is_encoded_afresh(whisper, work):
+    samples = np.concatenate([framed(TIME) / 30, framed(MOON)])
+    transcription = whisper.start_transcription()
+    await transcription.draft(samples[: len(framed(TIME))])
+    assert await transcription.final(samples) == await whisper(samples)
+    assert work[0][1] == work[0][2]
+
+
+async def test_a_draft_gives_way_to_a_voice_and_to_a_final(whisper, monkeypatch):
+    samples, results = framed(MOON), {}
+    transcription = whisper.start_transcription()
+    monkeypatch.setattr("firstword.agent.hearing.transcribers.whisper.DRAFT_WAIT_S", 0.02)
+    async with workers.cores().claim(0, shared=True):
+        assert await transcription.draft(samples) is None
+
+    async def draft():
+        results["draft"] = await transcription.draft(samples[:RATE])
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(draft)
+        await anyio.sleep(0.001)
+        results["final"] = await transcription.final(samples)
+    assert results == {"draft": None, "final": MOON}
 
 
 async def test_the_full_window_and_no_download_once_built(windows, monkeypatch):
