@@ -39,7 +39,7 @@ _CONVERSION = Conversion(
     kind="llm",
     recipe=1,
     suffixes=(".json", ".jinja", ".safetensors"),
-    advice="name a Llama or Qwen2 chat model in safetensors, or serve this one with Ollama or llama.cpp",
+    advice="name a Llama, Qwen2 or Qwen3 chat model in safetensors, or serve this one with Ollama or llama.cpp",
     write_settings=_write_settings,
     write_graphs=_write_graph,
 )

@@ -1,4 +1,4 @@
-"""Builds the ONNX graph of a Llama or Qwen2 model straight from its weights, in 8 bits."""
+"""Builds the ONNX graph of a Llama, Qwen2 or Qwen3 model straight from its weights, in 8 bits."""
 
 import math
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ class Architecture:
     rope: dict[str, Any]
     tied: bool
     """Whether the embeddings may serve as the output layer too."""
+    head_norms: bool
+    """Whether each head's queries and keys are normalised, as in Qwen3."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> Self:
@@ -35,7 +37,7 @@ class Architecture:
         rope = {"rope_theta": config.get("rope_theta", 10_000)}
         rope |= config.get("rope_parameters") or config.get("rope_scaling") or {}
         for what, found, supported in [
-            ("architecture", config.get("model_type"), ("llama", "qwen2")),
+            ("architecture", config.get("model_type"), ("llama", "qwen2", "qwen3")),
             ("activation", config.get("hidden_act", "silu"), ("silu",)),
             ("position scaling", rope.get("rope_type", rope.get("type")), (None, "default", "llama3")),
             ("quantisation", config.get("quantization_config", {}).get("quant_method"), (None,)),
@@ -62,6 +64,7 @@ class Architecture:
             epsilon=float(config.get("rms_norm_eps", 1e-6)),
             rope=rope,
             tied=config.get("tie_word_embeddings", True),
+            head_norms=config["model_type"] == "qwen3",
         )
 
     def layer_shapes(self) -> dict[str, tuple[int, int]]:
@@ -117,8 +120,19 @@ class _LlamaBuilder:
         name = f"model.layers.{layer}"
         x = self._norm(x, f"{name}.input_layernorm")
         packed = self._linear(x, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
+        if self._shape.head_norms:
+            packed = self._with_head_norms(packed, f"{name}.self_attn")
         attended = self._graph.cached_attention(packed, layer, self._shape.heads, self._shape.kv_heads, rotary)
         return self._linear(attended, f"{name}.self_attn.o_proj")
+
+    def _with_head_norms(self, packed: str, name: str) -> str:
+        shape, graph = self._shape, self._graph
+        heads = graph.op("Reshape", [packed, graph.integers(0, 0, -1, shape.head_size)])
+        keys, values = f"{name}.keys", f"{name}.values"
+        counts = graph.integers(shape.heads, shape.kv_heads, shape.kv_heads)
+        queries = graph.op("Split", [heads, counts], also=(keys, values), axis=2)
+        parts = [self._norm(queries, f"{name}.q_norm"), self._norm(keys, f"{name}.k_norm"), values]
+        return graph.op("Reshape", [graph.op("Concat", parts, axis=2), graph.integers(0, 0, -1)])
 
     def _feed_forward(self, x: str, layer: int) -> str:
         name = f"model.layers.{layer}"

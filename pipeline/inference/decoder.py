@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from firstword.pipeline.inference.sessions import Session, onnxruntime
 
-STEP_TOKENS = 24  # a step cannot be interrupted, and a voice may be waiting for the cores
+# A step cannot be interrupted, and a voice may be waiting for the cores. Under 8 tokens, each costs more.
+STEP_TOKENS, SHORT_STEP_TOKENS = 24, 8
 
 
 class Decoder:
@@ -46,11 +47,15 @@ class Decoder:
                 for own, other in zip(self._caches, like._caches, strict=True):
                     own[:, :, : len(self._tokens)] = other[:, :, : len(self._tokens)]
 
-    def step(self, tokens: list[int]) -> NDArray[np.float32] | None:
+    def has_read(self, tokens: list[int]) -> bool:
+        with self._lock:
+            return self._tokens[: len(tokens)] == tokens
+
+    def step(self, tokens: list[int], most: int = STEP_TOKENS) -> NDArray[np.float32] | None:
         """Read a little more of `tokens`. On reaching their end, give the logits of the token that follows."""
         with self._lock:
             start = min(_shared_length(self._tokens, tokens), len(tokens) - 1)
-            end = min(start + STEP_TOKENS, len(tokens))
+            end = min(start + most, len(tokens))
             logits = self._run(tokens, start, end)
             return logits[-1] if end == len(tokens) else None
 

@@ -21,6 +21,7 @@ LLAMA3 = {
     "high_freq_factor": 4,
     "original_max_position_embeddings": 64,
 }
+QWEN3 = {"model_type": "qwen3", "num_attention_heads": 8, "head_dim": 16}  # together wider than the hidden size
 
 
 @pytest.fixture
@@ -39,8 +40,8 @@ def rewrite(path, **changes):
 
 @pytest.mark.parametrize(
     ("options", "slowing"),
-    [({}, 1), ({"qwen": True}, 1), ({"rope_scaling": LLAMA3}, np.array([1, 1, 2.166, 8, 8, 8, 8, 8]))],
-    ids=["llama", "sharded qwen2", "llama 3"],
+    [({}, 1), ({"qwen": True}, 1), (QWEN3, 1), ({"rope_scaling": LLAMA3}, np.array([1, 1, 2.166, 8, 8, 8, 8, 8]))],
+    ids=["llama", "sharded qwen2", "qwen3", "llama 3"],
 )
 def test_logits_match_a_plain_computation_however_the_cache_was_filled(folder, options, slowing):
     weights = write_checkpoint(folder, **options)

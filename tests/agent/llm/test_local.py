@@ -9,10 +9,13 @@ import pytest
 
 from firstword.agent.llm import choose_llm
 from firstword.agent.llm.convert import converted
-from firstword.agent.llm.generator import LOOP_TOKENS, TextGenerator, choose_token
+from firstword.agent.llm.embedded_model import EmbeddedModel
+from firstword.agent.llm.generation import LOOP_TOKENS, Generation, choose_token
 from firstword.agent.llm.local import own_cache
+from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.decoder import STEP_TOKENS, Decoder, _shared_length
+from firstword.pipeline.trace.marks import Marks
 from tests.agent.llm.helpers import SMALL_MODEL, SYSTEM, answer, assistant, interrupt, items, user
 
 pytestmark = pytest.mark.anyio
@@ -33,9 +36,9 @@ def steps(monkeypatch):
     counts = []
     step = Decoder.step
 
-    def counted(decoder, tokens):
+    def counted(decoder, tokens, *most):
         before = list(decoder._tokens)
-        logits = step(decoder, tokens)
+        logits = step(decoder, tokens, *most)
         counts.append(len(decoder._tokens) - _shared_length(before, decoder._tokens))
         return logits
 
@@ -44,19 +47,19 @@ def steps(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def generator():
-    return TextGenerator(converted(SMALL_MODEL), max_tokens=40)
+def model():
+    return EmbeddedModel(converted(SMALL_MODEL))
 
 
-def written_when_the_model_picks(generator, text):
-    tokenizer = generator._prompts.tokenizer
+def written_when_the_model_picks(model, text):
+    tokenizer = model.prompts.tokenizer
     picks = chain(tokenizer.encode(text).ids, repeat(tokenizer.token_to_id("<|im_end|>")))
 
     class Scripted:
-        def step(self, tokens):
+        def step(self, tokens, most):
             return (np.arange(tokenizer.get_vocab_size()) == next(picks)).astype(np.float32)
 
-    return list(generator.reply(Scripted(), [FRANCE], 0))
+    return list(Generation(model, Scripted(), 40, 0).steps([FRANCE], []))
 
 
 async def test_the_answer_is_right_every_time(llm):
@@ -75,10 +78,53 @@ async def test_a_prepared_turn_reads_only_its_own_words_even_after_an_interrupti
     history = [*LONG, FRANCE, assistant("The")]
     steps.clear()
     await llm.prepare(history)
-    assert sum(steps) <= 3
+    assert sum(steps) <= 6  # the reply, its end, and the start of the next question
     steps.clear()
     assert "Tokyo" in await answer(llm, *history, JAPAN)
     assert steps[0] < 20 and set(steps[1:]) == {1}
+
+
+async def test_a_draft_is_read_as_it_grows_after_a_greeting_and_retrieved_context(llm, steps):
+    before = [SYSTEM, assistant("Hello, what would you like to know?")]
+    await llm.prepare(before)
+    read = sum(steps)
+    before.append({"role": "system", "content": "The user likes short answers."})
+    for draft in ["What is", "What is the cap.", "What is the capital of"]:
+        steps.clear()
+        await llm.prepare([*before, user(draft)])
+        assert 0 < sum(steps) < read / 2
+    assert sum(steps) == 2
+    steps.clear()
+    assert "Paris" in await answer(llm, *before, FRANCE)
+    assert steps[0] == len(llm._cache.model.prompts.encode(" France?<|im_end|>\n<|im_start|>assistant\n"))
+
+
+@pytest.mark.parametrize("words", [2020, 5000, 200_000])
+async def test_a_prompt_past_the_context_is_refused_unread_and_costs_the_next_turn_nothing(llm, steps, words):
+    before, long = [SYSTEM, JAPAN, assistant("Tokyo.")], user("word " * words)
+    await llm.prepare(before)
+    steps.clear()
+    await llm.prepare([{**long, "role": "system"}, long])
+    await llm.prepare([*before, long])
+    with pytest.raises(FirstwordError, match=f"has room for {llm.context_tokens}.*; shorten it"):
+        await answer(llm, *before, long)
+    assert not steps
+    assert "Paris" in await answer(llm, *before, long, FRANCE)  # a client may leave it in the conversation
+    assert steps[0] < 16 and set(steps[1:]) == {1}
+
+
+async def test_it_states_its_context_once_entered(llm):
+    assert (choose_llm("local").context_tokens, llm.context_tokens) == (None, 2048 - 16)
+
+
+async def test_tokens_are_counted_even_in_an_interrupted_reply(llm):
+    with (whole := Marks(anyio.current_time)).current():
+        pieces = await items(llm, SYSTEM, FRANCE)
+    with (cut := Marks(anyio.current_time)).current():
+        await interrupt(llm, SYSTEM, FRANCE)
+    prompt = llm._cache.model.prompts.question([SYSTEM, FRANCE], 100)
+    assert whole.usage == {"input_tokens": len(prompt), "output_tokens": len(pieces)}
+    assert cut.usage == {"input_tokens": len(prompt), "output_tokens": 1}
 
 
 async def test_a_cancelled_prepare_stops_and_its_work_is_kept(llm, steps):
@@ -89,7 +135,7 @@ async def test_a_cancelled_prepare_stops_and_its_work_is_kept(llm, steps):
         tasks.cancel_scope.cancel()
     assert len(steps) <= 2
     await llm.prepare(LONG)
-    assert sum(steps) == len(llm._generator._expected)
+    assert sum(steps) == len(llm._cache.expected)
 
 
 async def test_no_step_runs_until_a_token_is_asked_for_and_the_cores_are_free(llm, steps):
@@ -118,15 +164,15 @@ async def test_a_reply_is_bounded(llm):
     assert 10 <= len(await items(llm, user("Write a long story about a dragon."))) <= 16
 
 
-def test_characters_split_across_tokens_come_out_whole(generator):
-    pieces = written_when_the_model_picks(generator, "Zoë 🦜 鸚鵡")
+def test_characters_split_across_tokens_come_out_whole(model):
+    pieces = written_when_the_model_picks(model, "Zoë 🦜 鸚鵡")
     assert "" in pieces
     assert "".join(pieces) == "Zoë 🦜 鸚鵡"
 
 
-def test_near_its_limit_a_reply_ends_with_a_sentence(generator):
+def test_near_its_limit_a_reply_ends_with_a_sentence(model):
     story = " ".join(f"Box {n} weighs {n}.5 tons." for n in range(9))
-    assert "".join(written_when_the_model_picks(generator, story)).endswith("Box 3 weighs 3.5 tons.")
+    assert "".join(written_when_the_model_picks(model, story)).endswith("Box 3 weighs 3.5 tons.")
 
 
 def test_a_loop_is_broken():

@@ -74,3 +74,20 @@ def test_a_question_that_cannot_fit_is_refused_and_does_not_spoil_the_next(promp
         prompts.question(messages, ROOM)
     assert len(prompts.opening(messages, ROOM)) < 50
     assert len(prompts.question([*messages, user("Hi")], ROOM)) < 50
+
+
+def test_retrieved_context_never_moves_the_cut_in_the_history(prompts):
+    history, context = [SYSTEM, assistant("Hello!")], {"role": "system", "content": "A fact. " * 8}
+    for n in range(40):
+        opening = prompts.opening(history, ROOM * 2)[:-2]  # less the role of the next speaker
+        assert prompts.question([*history, context, user(f"Question {n}?")], ROOM * 2)[: len(opening)] == opening
+        history += [user(f"Question {n}?"), assistant(f"This is the long and careful answer to question number {n}.")]
+
+
+def test_a_template_that_needs_strict_turns_takes_a_greeting_and_retrieved_context():
+    strict = load(
+        "{% for m in messages %}{% if not loop.first and (m.role == 'user') != (loop.index is even) %}"
+        "{{ raise_exception('roles must alternate') }}{% endif %}{{ m.role }}: {{ m.content }};{% endfor %}"
+    )
+    messages = [{"role": "system", "content": "S"}, assistant("Hi"), {"role": "system", "content": "C"}, user("Q")]
+    assert text(strict, strict.question(messages, ROOM)) == "system: S;user: Hello.;assistant: Hi;user: C\nQ;"

@@ -13,6 +13,35 @@ from tests.agent.llm.helpers import SMALL_MODEL
 LAYERS, HIDDEN, INNER, HEADS, KV_HEADS, HEAD, VOCABULARY, THETA = 2, 64, 96, 4, 2, 16, 49152, 500.0
 
 
+# Made up, in the manner of Qwen3's: tags around each call, results from the user, and thinking unless it is turned off.
+TAGS = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
+TAGGED_TEMPLATE = """
+{%- if tools %}<|im_start|>system
+Tools: {{ tools | tojson }}<|im_end|>
+{% endif %}
+{%- for m in messages %}<|im_start|>{{ "user" if m.role == "tool" else m.role }}
+{% if loop.last and m.role == "assistant" %}<think></think>{% endif %}
+{{- "<tool_response>%s</tool_response>" % m.content if m.role == "tool" else m.content }}
+{%- for call in m.tool_calls %}{{ "" if loop.first else "\\n" }}<tool_call>
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
+</tool_call>{% endfor %}<|im_end|>
+{% endfor %}
+{%- if add_generation_prompt %}<|im_start|>assistant
+{{ "<think></think>" if enable_thinking is false else "" }}{% endif %}"""
+
+
+def add_tags(folder):
+    """Give a checkpoint that template. The tags become tokens, which like Qwen's are not marked as special."""
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    for token, tag in zip(tokenizer["added_tokens"][-len(TAGS) :], TAGS, strict=True):
+        tokenizer["model"]["vocab"][tag] = tokenizer["model"]["vocab"].pop(token["content"])
+        token.update(content=tag, special=False)
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"chat_template": TAGGED_TEMPLATE, "eos_token": "<|im_end|>"})
+    )
+
+
 def write_checkpoint(folder, *, qwen=False, **config):
     """Llama in one bfloat16 file with tied embeddings, or Qwen2 in float32 shards with biases. Gives the weights."""
     folder.mkdir()
@@ -37,10 +66,14 @@ def write_checkpoint(folder, *, qwen=False, **config):
     for layer in (f"model.layers.{n}" for n in range(LAYERS)):
         for name in ("input_layernorm", "post_attention_layernorm"):
             shapes[f"{layer}.{name}.weight"] = (HIDDEN,)
+        if config["model_type"] == "qwen3":
+            shapes |= {f"{layer}.self_attn.{name}_norm.weight": (HEAD,) for name in "qk"}
         for name, shape in {"gate": (INNER, HIDDEN), "up": (INNER, HIDDEN), "down": (HIDDEN, INNER)}.items():
             shapes[f"{layer}.mlp.{name}_proj.weight"] = shape
-        for name, heads in {"q": HEADS, "k": KV_HEADS, "v": KV_HEADS, "o": HEADS}.items():
-            shapes[f"{layer}.self_attn.{name}_proj.weight"] = (heads * HEAD, HIDDEN)
+        queries, keys = config["num_attention_heads"], config["num_key_value_heads"]
+        for name, heads in {"q": queries, "k": keys, "v": keys, "o": queries}.items():
+            shape = (heads * HEAD, HIDDEN)
+            shapes[f"{layer}.self_attn.{name}_proj.weight"] = shape[::-1] if name == "o" else shape
             if qwen and name != "o":
                 shapes[f"{layer}.self_attn.{name}_proj.bias"] = (heads * HEAD,)
     random = np.random.default_rng(0)
@@ -68,7 +101,7 @@ def reference_logits(weights, tokens, slowing=1):
 
     def heads(x):
         x = x.reshape(len(tokens), -1, HEAD).swapaxes(0, 1)
-        return x.repeat(HEADS // len(x), axis=0)
+        return x.repeat(len(weights["model.layers.0.self_attn.q_proj.weight"]) // HEAD // len(x), axis=0)
 
     def rotated(x):
         frequencies = THETA ** -np.linspace(0, 1, HEAD // 2, endpoint=False) / slowing
@@ -77,6 +110,8 @@ def reference_logits(weights, tokens, slowing=1):
     x = weights["model.embed_tokens.weight"][tokens]
     for layer in (f"model.layers.{n}" for n in range(LAYERS)):
         q, k, v = (heads(linear(norm(x, f"{layer}.input_layernorm"), f"{layer}.self_attn.{p}_proj")) for p in "qkv")
+        if f"{layer}.self_attn.q_norm.weight" in weights:
+            q, k = norm(q, f"{layer}.self_attn.q_norm"), norm(k, f"{layer}.self_attn.k_norm")
         attention = np.tril(np.exp((rotated(q) @ rotated(k).conj().swapaxes(1, 2)).real / HEAD**0.5))
         attended = attention / attention.sum(-1, keepdims=True) @ v
         x = x + linear(attended.swapaxes(0, 1).reshape(len(tokens), -1), f"{layer}.self_attn.o_proj")
