@@ -1,48 +1,56 @@
-"""A conversation: one LLM, one voice, one sink, and the history of what was heard.
+"""The description of an assistant, and the shortest ways to talk to it.
 
 Importing this is quick: numpy, audio and the text tables load when an agent opens, and hearing when it talks.
 """
 
 from __future__ import annotations
 
+import copy
 import os
-import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from functools import partial
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import anyio
-from anyio.abc import TaskGroup
 
-from firstword.agent import extras
-from firstword.agent.backends import Backends, label, listed, llm_for, members, voice_for
-from firstword.agent.exchange import Exchange, require_tool_support
-from firstword.agent.history import History
-from firstword.agent.llm.local import LocalLLM
-from firstword.agent.settings import load_settings
-from firstword.agent.tools import Toolbox
-from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, Sink, ToolCall, Voice
-from firstword.pipeline.errors import FirstwordError, describe, ungrouped
-from firstword.pipeline.hold import Hold
+from firstword.agent.description import Choices, Description, Hooks, MaybeAwaited, split
+from firstword.agent.runtime import Runtime, by_name, require_tool_support
+from firstword.agent.session import History, Session, Transport
+from firstword.agent.session.history import as_request, checked_messages
+from firstword.agent.session.lifetime import current_session, open_session, run_session
+from firstword.agent.settings import Settings, load_settings
+from firstword.agent.tools import function_tool
+from firstword.pipeline.contracts import LanguageModel, Message, Sink, Voice
+from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace import Turn
-from firstword.pipeline.trace.marks import Marks
 
 if TYPE_CHECKING:
     from firstword.agent.hearing import Frame, Status
     from firstword.agent.hearing.transcribers import Transcriber
-    from firstword.pipeline.reply import Reply, Source
+
+flags_may_follow: ContextVar[bool] = ContextVar("flags_may_follow", default=False)
+"""Set while a user's module is imported, since flags may yet replace a backend that cannot be used."""
 
 
 class Agent(anyio.AsyncContextManagerMixin):
-    """Use it with `async with`, which loads and warms the backends and opens the speaker.
+    """What an assistant is. Making one loads nothing.
 
+    `async with` loads and warms its backends, and opens one session on this computer's speaker.
     `llm`, `voice` and `transcriber` are objects, or strings as on the command line; `llm=False` makes an agent that can
     only `say`. A list of LLMs or of voices is a fallback chain.
-    `config` is a TOML file or a preset, and any of its settings can be given as a keyword.
-    `tools` are typed functions that the LLM may call.
-    `on_text` gets each piece of a reply as it is written, and `on_turn` each turn when it ends.
+    `config` is a TOML file or a preset, and any of its settings, such as `greeting`, can be given as a keyword.
+    `tools` are typed functions that the LLM may call, and `context` gives text for the model to see in one turn.
+    `on_text` gets each piece of a reply as it is written, `on_turn` each finished turn, and `on_session` each caller.
+    `prompt_filter` and `reply_filter` change the text on its way to and from the LLM.
+    `hand_overs` lists agents to load with this one, beyond those that its tools and hooks refer to.
     """
+
+    _session: Session | None
+    _system: str | None  # one that was assigned with the history
+    _runtime: Runtime | None
+    _shared: Runtime | None
 
     def __init__(
         self,
@@ -53,35 +61,84 @@ class Agent(anyio.AsyncContextManagerMixin):
         tools: Iterable[Callable[..., Any]] = (),
         sink: Sink | None = None,
         config: str | os.PathLike[str] | None = None,
-        on_text: Callable[[str], None] | None = None,
-        on_turn: Callable[[Turn], None] | None = None,
+        on_text: Callable[[str], object] | None = None,
+        on_turn: Callable[[Turn], object] | None = None,
+        on_session: Callable[[Session], object] | None = None,
+        context: Callable[[Session, str], MaybeAwaited[str | None]] | None = None,
+        prompt_filter: Callable[[Session, str], MaybeAwaited[str]] | None = None,
+        reply_filter: Callable[[Session, AsyncIterator[str]], AsyncIterable[str]] | None = None,
+        hand_overs: Iterable[Agent] = (),
+        name: str | None = None,
         **settings: Any,
     ) -> None:
-        given = {"llm": llm, "voice": voice, "transcriber": transcriber}
-        named = {name: value for name, value in given.items() if all(isinstance(one, str) for one in listed(value))}
-        self.settings = chosen = load_settings(config, **named, **settings)
-        self._llm = None if llm is False else llm_for(chosen, llm)
-        self._voice = voice_for(chosen, voice)
-        self._transcriber = None if isinstance(transcriber, str) else transcriber
-        self._toolbox = Toolbox(tools, chosen.tool_timeout_s)
-        if self._llm and self._toolbox.declarations:
-            require_tool_support(self._llm)
-        self._objects = {name: _labels(given[name]) for name in ("llm", "voice") if given[name] and name not in named}
-        self._given_sink = sink
-        self._on_text = on_text
-        self._on_turn = on_turn
-        self._history = History(chosen.system, chosen.history_tokens)
-        self._tasks: TaskGroup | None = None
-        self._reply: Reply | None = None
+        given = {"llm": llm, "voice": voice, "transcriber": transcriber, "sink": sink, **settings}
+        (objects, named), functions = split(given), tuple(tools)
+        self.name = name
+        self.description = Description(
+            agent=self,
+            settings=load_settings(config, **named),
+            objects=objects,
+            choices=Choices.of(config, **given),
+            tools=by_name([function_tool(function, Session) for function in functions]),
+            functions=functions,
+            hooks=Hooks(
+                on_text=on_text,
+                on_turn=on_turn,
+                on_session=on_session,
+                context=context,
+                prompt_filter=prompt_filter,
+                reply_filter=reply_filter,
+            ),
+            hand_overs=tuple(hand_overs),
+        )
+        self._reset()
+        if not flags_may_follow.get():
+            self._runtime = Runtime(self.description)
+            # One that names no LLM may get another agent's, after a hand-over.
+            if functions and self._runtime.first.llm and (llm or "llm" in self.description.choices.settings):
+                require_tool_support(self._runtime.first.llm)
+
+    @property
+    def settings(self) -> Settings:
+        return self.description.settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self.description = replace(self.description, settings=settings)
+
+    @property
+    def session(self) -> Session:
+        """The one that `async with` opened or else, inside a tool or a hook, the caller's."""
+        caller = current_session()
+        if session := self._session or (caller if caller and caller.state.involves(self) else None):
+            return session
+        raise FirstwordError("the agent is not open; use it inside `async with Agent(...) as agent`")
 
     @property
     def history(self) -> list[Message]:
-        """The messages that the next prompt will follow. Replies hold only what was heard."""
-        return self._history.messages
+        """A copy of the messages that the next prompt will follow. Replies hold only what was heard."""
+        try:
+            state = self.session.state
+        except FirstwordError:
+            return as_request(self._system or self.settings.system, self._history)
+        return as_request(state.system(state.options), state.history)
+
+    @history.setter
+    def history(self, messages: Iterable[Message]) -> None:
+        messages = checked_messages(copy.deepcopy(list(messages)), "the history")
+        system = messages.pop(0)["content"] if messages and messages[0]["role"] == "system" else None
+        try:
+            session = self.session
+        except FirstwordError:
+            self._history[:], self._system = messages, system if system != self.settings.system else None
+        else:
+            session.history[:] = messages
+            if system and system != session.state.system(session.options):
+                session.options = replace(session.options, system=system)
 
     async def reply(self, prompt: str) -> Turn:
         """Answer aloud, and return once the answer has been played. A failure is in the turn's `error`."""
-        return await self._answer(prompt)
+        return await self.session.reply(prompt)
 
     async def talk(
         self,
@@ -91,177 +148,75 @@ class Agent(anyio.AsyncContextManagerMixin):
     ) -> None:
         """Hold a spoken conversation with the microphone, a recording's path, or any source of frames.
 
-        It returns when the source has ended and been answered. Turns go to `on_turn`, and `on_status` is called
-        about thirty times a second.
+        It returns when the source has ended and been answered, or the session hangs up. Turns go to `on_turn`, and
+        `on_status` is called about thirty times a second.
         """
-        from firstword.agent.hearing import Microphone, SoundFile
-        from firstword.agent.hearing.conversation import Conversation
-        from firstword.agent.hearing.echo import echo_cancelling
-        from firstword.agent.hearing.transcribers import choose_transcriber
-        from firstword.pipeline.audio import FileSink
+        from firstword.agent.transports.local import talk
 
-        self._require_llm()
-        self._require_open()
-        if source is None:
-            source = Microphone(self.settings.microphone)
-        elif isinstance(source, str | os.PathLike):
-            source = SoundFile(source)
-        await self._load()
-        if self._transcriber is None:
-            self._transcriber = choose_transcriber(self.settings.transcriber, language=self._voice.language)
-        await self._backends.open(self._transcriber)
-        if self._given_sink is None and isinstance(self._sink, FileSink):
-            self._sink.real_time = True  # a reply can only be talked over if it takes its time
-        with echo_cancelling(source, self._sink) as clean:
-            await Conversation(
-                self._transcriber,
-                self.settings,
-                answer=self._answer,
-                fail=lambda error: self._report(Turn(error=error)),
-                chance_of_ending=self._chance_of_ending,
-                clean=clean,
-                on_status=on_status,
-            ).run(source)
+        await talk(self.session, source, on_status, own_sink="sink" not in self.description.objects)
 
     async def say(self, text: str | AsyncIterable[str]) -> Turn:
         """Speak text, or a stream of it as it arrives, without the LLM. It stays out of the history."""
-
-        async def whole() -> AsyncIterator[str]:
-            yield str(text)
-
-        turn = Turn(prompt=text if isinstance(text, str) else "")
-        await self._speak(turn, whole if isinstance(text, str) else lambda: text)
-        return turn
+        return await self.session.say(text)
 
     def interrupt(self) -> None:
-        """Fade out and cancel the current reply, if there is one. Call it on the agent's event loop."""
-        if self._reply:
-            self._reply.interrupt()
+        """Fade out and cancel the current reply, if there is one."""
+        if self._session or current_session():
+            self.session.interrupt()
 
     def forget(self) -> None:
         """Start a new conversation."""
         self._history.clear()
+        if self._session or current_session():
+            self.session.start_over()
+
+    @asynccontextmanager
+    async def loaded(self) -> AsyncIterator[Self]:
+        """Keep the backends loaded and warm, for any number of calls to `run`."""
+        async with self._new_runtime() as runtime:
+            await runtime.warm()
+            await runtime.load_hearing()
+            self._shared = runtime
+            try:
+                yield self
+            finally:
+                self._shared = None
+
+    async def run(self, transport: Transport) -> None:
+        """Hold one session with the caller on `transport`. Outside `loaded`, it loads the backends for itself."""
+        if self._shared:
+            await run_session(self._shared, transport)
+        else:
+            async with self.overridden().loaded() as alone:
+                await alone.run(transport)
+
+    def overridden(self, config: str | os.PathLike[str] | None = None, **choices: Any) -> Self:
+        """A copy in which these backends and settings replace its own, and those of all that it hands over to."""
+        other = copy.copy(self)
+        other.description = self.description.overridden(Choices.of(config, **choices))
+        other._reset()
+        return other
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
-        from firstword.agent.recording import recording
-        from firstword.pipeline.reply import Reply
-        from firstword.pipeline.text.pace import Pace
+        from firstword.agent.transports.local import open_sink
 
         async with AsyncExitStack() as stack:
-            stack.enter_context(ungrouped())
-            self._record = stack.enter_context(recording(self.settings, **self._objects))
-            self._sink = await self._open_sink(stack)
-            pace = Pace(shared_cores=any(isinstance(llm, LocalLLM) for llm in members(self._llm)[:1]))
-            self._new_reply = partial(Reply, voice=self._voice, sink=self._sink, style=self.settings, pace=pace)
-            self._tasks = await stack.enter_async_context(anyio.create_task_group())
-            self._backends = Backends(self._tasks, self.settings)
-            self._floor = anyio.Lock(fast_acquire=True)
-            self._preparing = anyio.CancelScope()
-            self._cold = not self.settings.warm
-            try:
-                if self.settings.warm:
-                    await self._load()
-                    await extras.warm(self._llm, self._voice, self.history)
-                yield self
-            finally:
-                self.interrupt()
-                self._preparing.cancel()
-                self._toolbox.close()
-                self._backends.close()
-                self._tasks = None
+            runtime = self._shared or await stack.enter_async_context(self._new_runtime())
+            sink = await stack.enter_async_context(open_sink(self.settings, self.description.objects.get("sink")))
+            if self.settings.warm:
+                await runtime.warm()
+            self._session = await stack.enter_async_context(open_session(runtime, sink, history=self._history))
+            stack.callback(setattr, self, "_session", None)
+            self._session.options = replace(self._session.options, system=self._system)
+            yield self
 
-    async def _open_sink(self, stack: AsyncExitStack) -> Sink:
-        from firstword.agent.output import open_sink
+    def _reset(self) -> None:
+        self._history = History()
+        self._system = self._session = self._shared = self._runtime = None
 
-        if self._given_sink is None:
-            return await stack.enter_async_context(open_sink(self.settings))
-        if isinstance(self._given_sink, AbstractAsyncContextManager):
-            await stack.enter_async_context(self._given_sink)
-        return self._given_sink
-
-    async def _load(self) -> None:
-        from firstword.pipeline.delivery import require_voice
-
-        await self._backends.open(self._llm, self._voice)
-        require_voice(self._voice, f"the voice {label(self._voice)}")
-        self._cold = False
-
-    def _require_llm(self) -> LanguageModel:
-        if self._llm is None:
-            raise FirstwordError("this agent was made with llm=False; give it an LLM, or use say()")
-        return self._llm
-
-    def _require_open(self) -> TaskGroup:
-        if self._tasks is None:
-            raise FirstwordError("the agent is not open; use it inside `async with Agent(...) as agent`")
-        return self._tasks
-
-    async def _answer(self, prompt: str, hold: Hold | None = None) -> Turn:
-        llm, tasks = self._require_llm(), self._require_open()
-        turn = Turn(prompt=prompt)
-        exchange = Exchange(turn, hold)
-
-        def source() -> AsyncIterable[str | ToolCall]:
-            if not self._toolbox.declarations:
-                return llm([*self.history, {"role": "user", "content": prompt}])
-            return exchange.with_tools(llm, self.history, self._toolbox, tasks.start_soon, self.settings.timeout_s / 2)
-
-        await self._speak(turn, source, exchange, hold)
-        return turn
-
-    async def _chance_of_ending(self, words: str) -> float:
-        if not isinstance(self._llm, JudgesEndings):
-            return 0.0
-        self._preparing.cancel()
-        return await extras.chance_of_ending(self._llm, [*self.history, {"role": "user", "content": words}])
-
-    async def _speak(
-        self, turn: Turn, source: Source, exchange: Exchange | None = None, hold: Hold | None = None
-    ) -> None:
-        self._require_open()
-        async with self._floor:
-            self._require_open()  # it may have closed while this waited
-            marks = hold.marks if hold else Marks(anyio.current_time)
-            turn.started = time.time() - marks.ms(anyio.current_time()) / 1000
-            self._preparing.cancel()
-            on_text = hold.deferring(self._on_text) if hold and self._on_text else self._on_text
-            reply = self._new_reply(turn, marks, on_text=on_text, hold=hold)
-            self._reply = reply
-            try:
-                if self._cold:
-                    with marks.stage("load"):
-                        turn.cold = True
-                        await self._load()
-                await reply.run(source, from_llm=exchange is not None)
-            except FirstwordError as error:
-                turn.error = describe(error)
-            except anyio.get_cancelled_exc_class():
-                turn.interrupted = True  # also while it was loading, before there was a reply to say so
-                raise
-            finally:
-                self._reply = None
-                if hold:
-                    hold.detach()
-                if not (hold and hold.dropped):
-                    if exchange:
-                        self._remember(exchange)
-                    self._report(turn)
-
-    def _report(self, turn: Turn) -> None:
-        try:
-            self._record(turn)
-        finally:
-            if self._on_turn:
-                self._on_turn(turn)
-
-    def _remember(self, exchange: Exchange) -> None:
-        self._history.add(exchange.messages())
-        if self._tasks and isinstance(self._llm, Prepares):
-            self._preparing = anyio.CancelScope()
-            self._tasks.start_soon(extras.prepare, self._llm, lambda: self.history, self._preparing)
-
-
-def _labels(backends: object) -> str | list[str]:
-    labels = [*map(label, listed(backends))]
-    return labels if len(labels) > 1 else labels[0]
+    def _new_runtime(self) -> Runtime:
+        """The one that checked the backends' names serves, so that a plug-in's class is called only once."""
+        if self._runtime is None or self._runtime.description is not self.description:
+            self._runtime = Runtime(self.description)
+        return self._runtime

@@ -1,5 +1,6 @@
-"""Makes the backends that the settings name, and keeps them open for as long as the agent is."""
+"""Makes the backends that the settings name, and keeps them open for as long as the runtime is."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import cache, partial
@@ -12,13 +13,15 @@ from firstword.agent.llm import choose_llm
 from firstword.agent.settings import Settings
 from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import LanguageModel, Voice
-from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.errors import FirstwordError, contained, describe, ungrouped
 from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.placement import placed
 from firstword.pipeline.trace.records import without_credentials
 from firstword.tts import choose_voice
 
 T = TypeVar("T")
+
+CLOSE_S = 5.0
 
 
 def llm_for(settings: Settings, given: LanguageModel | Sequence[LanguageModel | str] | None = None) -> LanguageModel:
@@ -36,7 +39,10 @@ def llm_links(
 ) -> list[Link[LanguageModel]]:
     choose = partial(choose_llm, max_tokens=settings.max_tokens, temperature=settings.temperature)
     first, *rest = listed(given or settings.llm)
-    return [_link(first, partial(choose, model=settings.model)), *(_link(llm, choose) for llm in rest)]
+    choose_first = partial(
+        choose, model=settings.model, parameters=settings.llm_parameters, headers=settings.llm_headers
+    )
+    return [_link(first, choose_first), *(_link(llm, choose) for llm in rest)]
 
 
 def voice_for(settings: Settings, given: Voice | Sequence[Voice | str] | None = None) -> Voice:
@@ -112,13 +118,25 @@ class Backends:
         self._closing.set()
 
     async def _hold(self, backend: AbstractAsyncContextManager[object], *, task_status: TaskStatus[None]) -> None:
-        with blaming(backend), placed(self._settings.device, self._settings.precision):
+        is_ours = type(backend).__module__.startswith("firstword.")  # and so may be downloading a model
+        with (
+            blaming(backend),
+            placed(self._settings.device, self._settings.precision),
+            anyio.move_on_after(None if is_ours else self._settings.load_timeout_s) as limit,
+        ):
             async with backend:
                 await anyio.lowlevel.checkpoint_if_cancelled()  # or a cancelled `open` would wait on the shield below
                 self._opened.append(backend)
+                limit.deadline = math.inf
                 task_status.started()
                 with anyio.CancelScope(shield=True):  # a cancelled reply still uses it while it unwinds
                     await self._closing.wait()
+                limit.deadline = anyio.current_time() + CLOSE_S
+        if limit.cancelled_caught and backend not in self._opened:
+            raise FirstwordError(
+                f"the backend {label(backend)} did not load in {self._settings.load_timeout_s:g} s; "
+                "check it, or raise load_timeout_s"
+            )
 
 
 def label(backend: object) -> str:
@@ -132,7 +150,8 @@ def label(backend: object) -> str:
 def blaming(backend: object) -> Iterator[None]:
     """Turn whatever a plug-in raises outside a turn into one line that names it."""
     try:
-        yield
+        with contained():
+            yield
     except FirstwordError:
         raise
     except Exception as error:

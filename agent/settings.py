@@ -2,12 +2,14 @@
 
 import math
 import os
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from firstword.agent.files import read_text
 from firstword.agent.llm import DEFAULT_LLM
+from firstword.agent.llm.parameters import checked_headers, checked_parameters
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference.placement import Device, Precision
 from firstword.pipeline.style import Style
@@ -16,11 +18,11 @@ from firstword.tts import DEFAULT_VOICE
 CONFIG_VERSION = 1
 SYSTEM = "You are a helpful assistant. Reply with one or two short sentences."
 LARGEST = 10**12  # a setting must fit in JSON, and in the sums that are done with it
-TABLES = ("pronunciations", "budgets")
+TABLES = ("pronunciations", "budgets", "llm_parameters", "llm_headers")
 CHAINS = ("llm", "voice")
 POSITIVE = (
     *("timeout_s", "max_tokens", "buffer_ms", "end_of_turn_ms", "tool_timeout_s", "speed", "max_sessions"),
-    *("llm_deadline_ms", "voice_deadline_ms"),
+    *("llm_deadline_ms", "voice_deadline_ms", "context_deadline_ms", "load_timeout_s", "idle_s", "max_call_s"),
 )
 
 
@@ -28,11 +30,17 @@ POSITIVE = (
 class Settings(Style):
     llm: str | list[str] = DEFAULT_LLM
     llm_deadline_ms: float = 3000
+    llm_parameters: dict[str, Any] = field(default_factory=dict)
+    llm_headers: dict[str, str] = field(default_factory=dict, repr=False)
     model: str | None = None
     system: str = SYSTEM
     max_tokens: int | None = None
     temperature: float | None = None
-    history_tokens: int = 1200
+    history_tokens: int | None = None
+    greeting: str | None = None
+    context_deadline_ms: float = 1000
+    mcp_servers: list[str | dict[str, Any]] = field(default_factory=list)
+    language: str | None = None
     voice: str | list[str] = DEFAULT_VOICE
     voice_deadline_ms: float = 1000
     phrase_cache_mb: float = 0
@@ -47,7 +55,14 @@ class Settings(Style):
     half_duplex: bool = False
     speculate: bool = True
     end_of_turn_ms: float | None = None
+    end_of_turn_model: str | None = None
+    patience: float = 0.5
     tool_timeout_s: float = 10.0
+    load_timeout_s: float = 600.0
+    idle_s: float | None = None
+    hang_up_when_idle: bool = True
+    max_call_s: float | None = None
+    record: Path | None = None
     warm: bool = True
     trace: Path | None = None
     trace_text: bool = True
@@ -71,14 +86,25 @@ def load_settings(config: str | os.PathLike[str] | None = None, **given: Any) ->
             layers.append((f"in {variable}", {name: value}))
     layers.append(("given", {name: value for name, value in given.items() if value is not None}))
 
-    values: dict[str, Any] = {}
+    settings = Settings()
     for where, layer in layers:
-        checked = {name: _checked(name, value, where) for name, value in layer.items()}
-        if "llm" in checked and "llm" in values and _first(checked["llm"]) != _first(values["llm"]):
-            values.pop("model", None)  # it named a model of the backend that is being replaced
-        for name, value in checked.items():
-            values[name] = values.get(name, {}) | value if name in TABLES else value
-    return Settings(**values)
+        settings = overridden(settings, {name: _checked(name, value, where) for name, value in layer.items()})
+    return settings
+
+
+def chosen_settings(config: str | os.PathLike[str] | None = None, **given: Any) -> dict[str, Any]:
+    """The settings that `config` and `given` name, and no others, with the values that `load_settings` gives them."""
+    settings = load_settings(config, **given)
+    names = [*(_from_file(config) if config else ()), *(name for name, value in given.items() if value is not None)]
+    return {name: getattr(settings, name) for name in names}
+
+
+def overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """Tables are merged, and other values are replaced."""
+    if "llm" in changes and settings.llm is not DEFAULT_LLM and _first(changes["llm"]) != _first(settings.llm):
+        settings = replace(settings, model=None, llm_parameters={}, llm_headers={})  # they were the old backend's
+    values = {name: getattr(settings, name) | value if name in TABLES else value for name, value in changes.items()}
+    return replace(settings, **values)
 
 
 def _first(chain: str | list[str]) -> str:
@@ -122,6 +148,12 @@ def _checked(name: str, value: Any, where: str) -> Any:
         raise FirstwordError(f"unknown setting {name!r} {where}; {fix}")
     if name in CHAINS:
         return _checked_chain(name, value, where)
+    if name in ("llm_parameters", "llm_headers"):  # their errors show no value, which may be a key
+        return checked_headers(value) if name == "llm_headers" else checked_parameters(value)
+    if name == "mcp_servers" and isinstance(value, str):
+        value = [value]
+    if Settings.__dataclass_fields__[name].type in (str, str | None) and type(value) is str:
+        return value  # pydantic takes a tenth of a second to load
     from pydantic import TypeAdapter, ValidationError
 
     kind: Any = Settings.__dataclass_fields__[name].type
@@ -134,6 +166,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
         raise FirstwordError(f"bad {name} {value!r} {where}; it should be above 0")
     if name == "phrase_cache_mb" and not 0 <= value < math.inf:
         raise FirstwordError(f"bad {name} {value!r} {where}; it should be a size in megabytes, or 0 for no cache")
+    if name == "patience" and not 0 <= value <= 1:
+        raise FirstwordError(f"bad {name} {value!r} {where}; it should be from 0, the quickest, to 1, the most patient")
     if name == "budgets" and not all(0 < limit < math.inf for limit in value.values()):
         raise FirstwordError(f"bad budgets {value!r} {where}; each should be a number of milliseconds above 0")
     if isinstance(value, int | float) and not abs(value) < LARGEST:

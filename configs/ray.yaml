@@ -14,7 +14,7 @@ controller_options:
 applications:
   - name: firstword
     import_path: firstword.agent.server.ray:build
-    args: # any settings, such as `llm: groq:MODEL`, or `config: FILE`
+    args: # any settings, such as `llm: groq:MODEL`, and `config: FILE` or `agent: module:attribute`
       max_sessions: 12
     deployments:
       - name: agent

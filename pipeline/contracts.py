@@ -29,6 +29,8 @@ class ToolCall:
     id: str
     name: str
     arguments: str
+    extra_content: dict[str, Any] | None = field(default=None, hash=False)
+    """What the server wants back with the call in later requests, such as Gemini's thought signature."""
 
 
 class LanguageModel(Protocol):
@@ -178,6 +180,8 @@ class Onset:
     silence: float
     """Seconds of that stretch that come before it."""
     heard_at: float
+    network: float | None = None
+    """How many of the seconds until then were spent on a network, if the listener has said."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Reads a plug-in's async generator, and tidies up after it."""
+"""Reads a plug-in's async generator, tidies up after it, and wakes tasks that wait for one another."""
 
 from collections.abc import AsyncIterable
 from types import TracebackType
@@ -23,6 +23,23 @@ BUSY: str = _Busy()
 
 def shows_life(item: object) -> bool:
     return item is BUSY or bool(item.strip() if isinstance(item, str) else item)
+
+
+class Signal:
+    """Wakes the tasks that wait for something to be different."""
+
+    def __init__(self) -> None:
+        self._event: anyio.Event | None = None
+
+    def notify(self) -> None:
+        if self._event:
+            self._event.set()
+            self._event = None
+
+    async def wait(self, seconds: float | None = None) -> None:
+        self._event = event = self._event or anyio.Event()
+        with anyio.move_on_after(seconds):
+            await event.wait()
 
 
 class closing(Generic[T]):

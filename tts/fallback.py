@@ -11,9 +11,9 @@ import anyio
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import Accepts, ChangesSpeed, Phrase, Speech, Voice, Warms, Word
-from firstword.pipeline.delivery import require_voice
 from firstword.pipeline.errors import FirstwordError, contained, describe
 from firstword.pipeline.streams import closing
+from firstword.pipeline.voice_stage import require_voice
 from firstword.tts.cache import CachedVoice
 from firstword.tts.conformance import Collector
 from firstword.tts.watched_speech import PendingWords, WatchedSpeech

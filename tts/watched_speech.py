@@ -10,8 +10,8 @@ import numpy as np
 
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Phrase, Samples, Speech, Voice, Word, WordTime
-from firstword.pipeline.delivery import require_samples
 from firstword.pipeline.errors import FirstwordError, contained
+from firstword.pipeline.voice_stage import require_samples
 from firstword.tts.timing import SLOW_CHARACTERS_A_SECOND
 
 HANDOVER_S = 0.3  # what the next voice is given to make its first sound before the listener runs dry

@@ -15,3 +15,5 @@ class Status:
     """What the user said, once it is being answered."""
     heard: str
     """As much of the answer as has been played."""
+    draft: str = ""
+    """What the user has said so far, while they are being heard. It may yet change."""

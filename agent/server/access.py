@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from firstword.agent.server.refusals import Refused
+from firstword.agent.transports.refusals import Refused
 from firstword.pipeline.net import is_loopback, key_from
 
 OPEN_PATHS = ("/", "/healthz", "/api/public/latency")

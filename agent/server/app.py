@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -9,12 +10,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from firstword.agent.agent import Agent
 from firstword.agent.hearing.transcribers import Transcriber
-from firstword.agent.server import page, speech, watching
+from firstword.agent.loading import agent_with, unchecked
+from firstword.agent.server import page, realtime, speech, watching
 from firstword.agent.server.access import Access, token_from_environment
 from firstword.agent.server.engine import Engine
-from firstword.agent.server.realtime import route
-from firstword.agent.settings import Settings, load_settings
+from firstword.agent.settings import Settings
 from firstword.pipeline.contracts import LanguageModel, Voice
 
 
@@ -25,9 +27,26 @@ def create_app(
     voice: Voice | None = None,
     transcriber: Transcriber | None = None,
     token: str | None = None,
+    agent: Agent | str | None = None,
 ) -> Starlette:
-    """A backend given as an object replaces the one in `settings`. The token defaults to FIRSTWORD_TOKEN."""
-    engine = Engine(settings or load_settings(), llm, voice, transcriber)
+    """A backend given as an object replaces the one in `settings`. The token defaults to FIRSTWORD_TOKEN.
+
+    `agent` is served in place of a plain one, and clients can neither read nor replace its prompt and tools. It may be
+    written as "module:attribute". Its own settings apply, but for those that `settings` has changed.
+    """
+    changed = {
+        name: value for name, value in vars(settings or Settings()).items() if value != getattr(Settings(), name)
+    }
+    objects: dict[str, Any] = {
+        name: one for name, one in {"llm": llm, "voice": voice, "transcriber": transcriber}.items() if one
+    }
+    if agent is None:
+        with unchecked():  # the settings that count come next
+            served = Agent(**objects)
+        served.settings = settings or served.settings
+    else:
+        served = agent_with(agent, **changed | objects)
+    engine = Engine(served, private=agent is not None)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -35,7 +54,7 @@ def create_app(
             yield
 
     app = Starlette(
-        routes=[Route("/healthz", _health), *route.routes, *speech.routes, *watching.routes, *page.routes],
+        routes=[Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes],
         middleware=[Middleware(Access, token=token or token_from_environment())],
         lifespan=lifespan,
     )

@@ -9,9 +9,10 @@ import anyio
 import uvicorn
 from starlette.applications import Starlette
 
-from firstword.agent.server import limits
+from firstword.agent.transports import limits
 from firstword.pipeline.errors import FirstwordError, describe, ungrouped
 
+PING_SHARE = 0.05  # of the time that a client may read nothing; a ping and the wait for its answer make up the whole
 HANG_UP_S = 0.5  # for connections that are still open once the server has drained
 CLOSE_S = 2  # and for their requests to unwind
 
@@ -46,7 +47,8 @@ async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[None
         ws="websockets-sansio",
         ws_max_size=limits.MESSAGE_BYTES,
         ws_per_message_deflate=False,  # audio hardly shrinks, and the voice needs the cores
-        ws_ping_timeout=limits.UNREAD_S,
+        ws_ping_interval=limits.UNREAD_S * PING_SHARE,
+        ws_ping_timeout=limits.UNREAD_S * (1 - PING_SHARE),
         proxy_headers=False,
         log_config=None,
         log_level="error",
@@ -77,6 +79,7 @@ class _Server(uvicorn.Server):
     async def main_loop(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._drop_the_silent)
+            tasks.start_soon(self._drop_the_deaf)
             await super().main_loop()
             tasks.cancel_scope.cancel()
 
@@ -90,6 +93,17 @@ class _Server(uvicorn.Server):
                 connection.transport.close()  # after the end of an answer that is still unread
             before = waiting
             await anyio.sleep(limits.UNREAD_S)
+
+    async def _drop_the_deaf(self) -> None:
+        """After an unanswered ping, uvicorn would wait to send all that the client is not reading."""
+        before: set[Any] = set()
+        while True:
+            sockets = [one for one in self.server_state.connections if not hasattr(one, "cycle")]
+            closing = {one for one in sockets if one.transport.is_closing()}
+            for connection in closing & before:
+                connection.transport.abort()
+            before = closing
+            await anyio.sleep(limits.UNREAD_S * PING_SHARE / 2)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """A request that loses its client ends cleanly. One that uvicorn cancels leaves a traceback."""

@@ -15,7 +15,7 @@ SERVICE_RESTART = 1012  # the close code that tells a client to connect again
 
 
 def build(arguments: dict[str, Any]) -> Any:
-    """The application. `arguments` are settings, and `config` among them is a file or a preset."""
+    """The application. `arguments` are settings, and perhaps a `config` and an `agent`, as for the flags."""
     try:
         from ray import serve
     except ImportError:
@@ -29,10 +29,13 @@ def build(arguments: dict[str, Any]) -> Any:
 
 def _replica(arguments: dict[str, Any]) -> Starlette:
     """Made on the replica's own machine, so that its files, keys and token come from there."""
+    from firstword.agent.loading import agent_with
     from firstword.agent.server.app import create_app
     from firstword.agent.settings import load_settings
 
-    app = create_app(load_settings(**arguments))
+    settings = dict(arguments)
+    agent = settings.pop("agent", None)
+    app = create_app(agent=agent_with(agent, **settings)) if agent else create_app(load_settings(**settings))
     loading = app.router.lifespan_context
 
     @asynccontextmanager

@@ -13,10 +13,10 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from firstword.agent.server.engine import Engine
-from firstword.agent.server.refusals import Refused
 from firstword.agent.server.speech_requests import Order, openai_order, own_order
 from firstword.agent.server.speech_sink import StreamSink
 from firstword.agent.settings import Settings
+from firstword.agent.transports.refusals import Refused
 from firstword.pipeline.audio.encoder import Encoder, rate_for
 from firstword.pipeline.reply import Reply
 from firstword.pipeline.streams import CLEAN_UP_S

@@ -7,10 +7,10 @@ import anyio
 from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import Request
 
-from firstword.agent.server import limits
-from firstword.agent.server.names import check_model, check_voice
-from firstword.agent.server.refusals import Refused
 from firstword.agent.settings import Settings
+from firstword.agent.transports import limits
+from firstword.agent.transports.names import check_model, check_voice
+from firstword.agent.transports.refusals import Refused
 from firstword.pipeline.audio.encoder import Format, rates_of
 
 BODY_BYTES = 16 * limits.TEXT_CHARACTERS  # JSON spends up to 12 bytes on a character

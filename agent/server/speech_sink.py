@@ -7,7 +7,7 @@ from dataclasses import replace
 import anyio
 from anyio import to_thread
 
-from firstword.agent.server import limits
+from firstword.agent.transports import limits
 from firstword.pipeline.audio.encoder import CODECS, Encoder, Format
 from firstword.pipeline.audio.remote import PlaybackEstimate
 from firstword.pipeline.contracts import Position, Samples

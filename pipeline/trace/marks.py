@@ -39,6 +39,12 @@ class Marks:
     def add(self, name: str, start: float, end: float) -> None:
         self.spans.append(Span(name, self.ms(start), self.ms(end)))
 
+    def move_start(self, started: float) -> float:
+        """Count from another time, and return how many milliseconds later that is."""
+        shift, self.started = self.ms(started), started
+        self.spans[:] = [Span(name, start - shift, end - shift) for name, start, end in self.spans]
+        return shift
+
     def held_until(self, time: float) -> None:
         self.held_ms = self.ms(time)
         self.add("endpoint", self.started, time)
@@ -74,6 +80,12 @@ def stage(name: str) -> Iterator[None]:
     else:
         with marks.stage(name):
             yield
+
+
+def add_span(name: str, since: float) -> None:
+    """As `stage`, for a wait that is known to have been one only at its end."""
+    if marks := _current.get():
+        marks.add(name, since, marks.clock())
 
 
 def add_usage(**amounts: int) -> None:

@@ -49,6 +49,7 @@ def encode(record: Record, *, text: bool) -> dict[str, Any]:
     }
     line |= {key: value for key in ("variant", "round", "last_sample_ms") if (value := getattr(record, key))}
     line |= {key: True for key in ("cached", "estimated") if getattr(turn, key)}
+    line |= {key: value for key in ("speculations", "usage") if (value := getattr(turn, key))}
     if text:
         line |= {"prompt": turn.prompt, "reply": turn.reply, "heard": turn.heard}
     line["tokens"] = [[ms, token if text else ""] for ms, token in turn.tokens]
@@ -71,6 +72,8 @@ def decode(line: dict[str, Any]) -> Record:
             cold=bool(line.get("cold")),
             cached=bool(line.get("cached")),
             estimated=bool(line.get("estimated")),
+            speculations=int(line.get("speculations") or 0),
+            usage={name: _ms(amount) for name, amount in (line.get("usage") or {}).items()},
             interrupted=bool(line.get("interrupted")),
             error=str(line["error"]) if line.get("error") else None,
             started=datetime.fromisoformat(line["started"]).astimezone(UTC).timestamp(),

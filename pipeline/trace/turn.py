@@ -10,7 +10,7 @@ from firstword.pipeline.trace.waits import split
 
 SUMMARY_KEYS = (
     *("prompt", "reply", "heard", "ttfaw_ms", "waits", "stall_ms", "interrupted", "error"),
-    *("cold", "cached", "estimated", "first_byte_ms"),
+    *("cold", "cached", "estimated", "first_byte_ms", "speculations", "usage"),
 )
 
 
@@ -38,6 +38,10 @@ class Turn:
     """Whether the times are estimates, because the listener is across a network and reports nothing."""
     first_byte_ms: float | None = None
     """When the voice gave its first audio, audible or not."""
+    speculations: int = 0
+    """How often the LLM was asked before the user's turn was known to be over."""
+    usage: dict[str, float] = field(default_factory=dict)
+    """What backends charge for, dropped speculations included: tokens, characters and seconds of audio."""
     started: float = field(default_factory=time.time, repr=False)
     """Seconds since the Unix epoch."""
     spans: list[Span] = field(default_factory=list, repr=False)
@@ -55,6 +59,10 @@ class Turn:
             waits = split(
                 marks.spans, queued_ms=queued_ms, silence_ms=silence_ms, heard_ms=heard_ms, held_ms=marks.held_ms
             )
+            if onset.network is not None:
+                last = {name: waits.pop(name) for name in ("leading_silence", "playback", "other")}
+                waits["network"] = waits.get("network", 0.0) + onset.network * 1000
+                waits |= last | {"playback": last["playback"] - onset.network * 1000}
             self.ttfaw_ms = rounded(heard_ms)
             self.waits = {name: rounded(ms) for name, ms in waits.items()}
             self.cached = "cache" in waits

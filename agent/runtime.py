@@ -1,0 +1,229 @@
+"""The loaded models, connections and MCP servers of an agent and its colleagues. All their sessions share them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import anyio
+
+from firstword.agent import user_code
+from firstword.agent.backends import Backends, label, listed, llm_for, members, voice_for
+from firstword.agent.description import Description, Hooks
+from firstword.agent.llm.capabilities import takes_tools
+from firstword.agent.llm.local import TOOL_LLM, LocalLLM
+from firstword.agent.settings import Settings
+from firstword.agent.tools import Tool
+from firstword.pipeline.contracts import ChangesSpeed, LanguageModel, Message, Prepares, Samples, Voice, Warms
+from firstword.pipeline.errors import FirstwordError, ungrouped
+from firstword.pipeline.logs import get_logger
+from firstword.pipeline.trace import Turn
+
+if TYPE_CHECKING:
+    from firstword.agent.agent import Agent
+    from firstword.agent.hearing.smart_turn import SmartTurn
+    from firstword.agent.hearing.transcribers import Transcriber
+
+logger = get_logger(__name__)
+
+# Agents that agree on these share one backend.
+LLM_SETTINGS = ("llm", "model", "max_tokens", "temperature", "llm_parameters", "llm_headers", "llm_deadline_ms")
+VOICE_SETTINGS = ("voice", "language", "speed", "phrase_cache_mb", "voice_deadline_ms")
+PREPARE_S = 90.0  # a server may have to load its model
+
+
+@dataclass(eq=False)
+class Setup:
+    """One agent, with the settings in force for it and its backends."""
+
+    agent: Agent
+    settings: Settings
+    hooks: Hooks
+    llm: LanguageModel | None
+    voice: Voice
+    tools: dict[str, Tool]
+    loaded: bool = False
+
+    @property
+    def language(self) -> str:
+        return self.settings.language or self.voice.language
+
+    @property
+    def embedded_llm(self) -> bool:
+        return any(isinstance(llm, LocalLLM) for llm in members(self.llm)[:1])
+
+    def voice_at(self, speed: float) -> Voice:
+        """`speed` multiplies the agent's own."""
+        if speed == 1:
+            return self.voice
+        if not isinstance(self.voice, ChangesSpeed):
+            raise FirstwordError("this server's voice has only one speed; leave speed out")
+        return self.voice.at_speed(speed * self.settings.speed)
+
+    async def prepare(self, messages: list[Message], tools: list[dict[str, Any]], limit_s: float = PREPARE_S) -> None:
+        if isinstance(self.llm, Prepares):
+            keywords = {"tools": tools} if tools and "tools" in inspect.signature(self.llm.prepare).parameters else {}
+            what = f"the backend {label(self.llm)}"
+            await user_code.limited(what, limit_s, partial(self.llm.prepare, messages, **keywords))
+
+
+class Runtime(anyio.AsyncContextManagerMixin):
+    """Making one checks the backends' names. Entering it opens the trace, and loads nothing."""
+
+    def __init__(self, description: Description) -> None:
+        self.description, self.settings = description, description.settings
+        self.transcriber: Transcriber | None = None
+        self.end_of_turn: SmartTurn | None = None
+        self.speech_probability: Callable[[], Callable[[Samples], float]] = _silero
+        self._made: dict[str, Any] = {}
+        self.first = self._setup(description)
+        self._setups = {id(description.agent): self.first}
+
+    def setup_for(self, agent: Agent) -> Setup:
+        """`agent` as a session of this runtime has it after a hand-over."""
+        description = agent.description
+        if id(description.agent) not in self._setups:
+            self._setups[id(description.agent)] = self._setup(description.after(self.description))
+        return self._setups[id(description.agent)]
+
+    def all_setups(self) -> list[Setup]:
+        """The first agent's, and those of all that it may hand over to."""
+        found = [self.first]
+        for setup in found:
+            for colleague in map(self.setup_for, setup.agent.description.colleagues()):
+                found += [] if colleague in found else [colleague]
+        return found
+
+    def check(self) -> None:
+        """Raise for any fault that shows without loading."""
+        for setup in self.all_setups():
+            self._mcp_servers(setup.settings)
+            if setup.llm and (setup.tools or setup.settings.mcp_servers):
+                require_tool_support(setup.llm)
+
+    async def load(self, setup: Setup) -> None:
+        from firstword.pipeline.voice_stage import require_voice
+
+        async with self._loading:
+            if setup.loaded:
+                return
+            servers = self._mcp_servers(setup.settings)
+            await self._backends.open(setup.llm, setup.voice, *servers)
+            require_voice(setup.voice, f"the voice {label(setup.voice)}")
+            setup.tools = by_name([*setup.tools.values(), *(tool for server in servers for tool in server.tools)])
+            if setup.llm and setup.tools:
+                require_tool_support(setup.llm)
+            setup.loaded = True
+
+    async def warm(self) -> None:
+        """Load every agent. First uses are slow, and no listener should wait for one."""
+        from firstword.pipeline.text import speakable
+
+        for setup in (setups := self.all_setups()):
+            await self.load(setup)
+        for setup in reversed(setups):  # the first agent last, so that its prompt is the one that an LLM keeps
+            speakable("It is 5 p.m., and *warm*.", language=setup.voice.language)
+            system = [{"role": "system", "content": setup.settings.system}] if setup.settings.system else []
+            tools = [tool.declaration for tool in setup.tools.values()]
+            limit_s = PREPARE_S if setup.embedded_llm else setup.settings.timeout_s
+            try:
+                await setup.prepare(system, tools, limit_s)
+            except user_code.TooSlow as error:
+                logger.warning("Going on without warming up: %s", error)
+        for voice in {id(setup.voice): setup.voice for setup in setups}.values():
+            try:
+                if isinstance(voice, Warms):
+                    await user_code.limited(f"the backend {label(voice)}", self.settings.timeout_s, voice.warm)
+            except user_code.TooSlow as error:
+                logger.warning("Going on without warming up: %s", error)
+
+    async def load_hearing(self) -> None:
+        from firstword.agent.hearing.smart_turn import SmartTurn
+        from firstword.agent.hearing.transcribers import choose_transcriber
+        from firstword.pipeline.audio.resample import Resampler
+
+        await self.load(self.first)
+        async with self._loading:
+            if self.transcriber is None:
+                transcriber = self.description.objects.get("transcriber") or choose_transcriber(
+                    self.settings.transcriber, language=self.first.language
+                )
+                end_of_turn = None if self.settings.end_of_turn_ms else SmartTurn(self.settings.end_of_turn_model)
+                await self._backends.open(transcriber, end_of_turn)
+                self.speech_probability()
+                Resampler(1, 1)
+                self.transcriber, self.end_of_turn = transcriber, end_of_turn
+
+    def record(self, turn: Turn) -> None:
+        self._record(turn)
+
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        from firstword.agent.tracing import tracing
+
+        self.check()
+        objects = self.description.objects
+        labels = {name: _labels(objects[name]) for name in ("llm", "voice") if objects.get(name)}
+        with ungrouped(), tracing(self.settings, **labels) as self._record:
+            async with anyio.create_task_group() as tasks:
+                self._backends, self._loading = Backends(tasks, self.settings), anyio.Lock(fast_acquire=True)
+                try:
+                    yield self
+                finally:
+                    self._backends.close()
+                    self.transcriber = None
+                    for setup in self._setups.values():
+                        setup.loaded, setup.tools = False, setup.agent.description.tools
+
+    def _setup(self, description: Description) -> Setup:
+        settings, objects = description.settings, description.objects
+        llm = objects.get("llm") is not False and self._shared(llm_for, settings, objects.get("llm"), LLM_SETTINGS)
+        voice = self._shared(voice_for, settings, objects.get("voice"), VOICE_SETTINGS)
+        return Setup(description.agent, settings, description.hooks, llm or None, voice, description.tools)
+
+    def _shared(self, make: Callable[..., Any], settings: Settings, given: object, names: tuple[str, ...]) -> Any:
+        key = repr((names, [*map(id, listed(given))], [getattr(settings, name) for name in names]))
+        if key not in self._made:
+            self._made[key] = make(settings, given)
+        return self._made[key]
+
+    def _mcp_servers(self, settings: Settings) -> list[Any]:
+        if not settings.mcp_servers:
+            return []
+        from firstword.agent.tools.mcp import McpServer
+
+        return [self._made.setdefault(repr(spec), McpServer(spec)) for spec in settings.mcp_servers]
+
+
+def by_name(tools: list[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if (first := named.setdefault(tool.name, tool)) is not tool:
+            raise FirstwordError(
+                f"two tools are named {tool.name}, from {first.origin} and from {tool.origin}; "
+                "rename one, or leave it out"
+            )
+    return named
+
+
+def _silero() -> Callable[[Samples], float]:
+    from firstword.agent.hearing import silero
+
+    return silero.speech_probability()
+
+
+def _labels(backends: object) -> str | list[str]:
+    labels = [*map(label, listed(backends))]
+    return labels if len(labels) > 1 else labels[0]
+
+
+def require_tool_support(llm: LanguageModel) -> None:
+    if (llms := members(llm)) and not any(map(takes_tools, llms)):
+        raise FirstwordError(
+            f"this LLM cannot call tools; use one that can, such as llm='{TOOL_LLM}' or "
+            "llm='ollama:qwen3', or give your own LLM function a `tools` parameter"
+        )

@@ -1,1 +1,0 @@
-"""The OpenAI Realtime protocol."""

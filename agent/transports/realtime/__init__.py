@@ -1,0 +1,5 @@
+"""OpenAI's Realtime protocol."""
+
+from firstword.agent.transports.realtime.transport import RealtimeTransport
+
+__all__ = ["RealtimeTransport"]
