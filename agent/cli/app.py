@@ -1,6 +1,5 @@
 """The commands, and how a failure ends them."""
 
-import logging
 import os
 import sys
 import threading
@@ -12,6 +11,8 @@ import typer
 
 from firstword import __version__
 from firstword.agent.cli import doctor, probe, profile, serve, speak, talk, voices
+from firstword.agent.cli.flags import LOG_HELP
+from firstword.agent.cli.logs import log_to_terminal
 from firstword.agent.cli.signals import exit_at_once
 from firstword.agent.cli.terminal import complain, tolerate_any_text
 from firstword.pipeline.errors import FirstwordError, describe
@@ -41,8 +42,10 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    log_level: Annotated[str | None, typer.Option(metavar="LEVEL", help=LOG_HELP)] = None,
 ) -> None:
-    pass
+    if log_level:
+        log_to_terminal(log_level)
 
 
 def run() -> None:
@@ -65,7 +68,7 @@ def _threads_linger() -> bool:
 def _run() -> None:
     tolerate_any_text()
     sys.stdin = sys.stdin or Path(os.devnull).open()  # noqa: SIM115
-    logging.getLogger("firstword").addHandler(logging.StreamHandler())
+    log_to_terminal()
     try:
         app(prog_name="firstword")
     except FirstwordError as error:

@@ -16,7 +16,8 @@ from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import plain, show_json
 from firstword.agent.llm.remote import RemoteLLM
-from firstword.agent.settings import Settings, load_settings
+from firstword.agent.loading import settings_of
+from firstword.agent.settings import Settings
 from firstword.pipeline.chain import Link
 from firstword.pipeline.errors import describe
 from firstword.pipeline.inference.cache import cache_folder
@@ -41,7 +42,7 @@ class Finding:
 @with_flags
 def doctor(flags: Flags) -> None:
     """Check devices, models, GPU and endpoints, and name each fix."""
-    settings = load_settings(**flags.settings())
+    settings = settings_of(flags.settings())
     findings: list[Finding] = []
 
     async def examine() -> None:
@@ -65,7 +66,7 @@ def doctor(flags: Flags) -> None:
 
 
 async def _speaker(settings: Settings) -> Outcome:
-    from firstword.agent.output import speaker
+    from firstword.agent.transports.local import speaker
     from firstword.pipeline.audio import FileSink, NoDevice
 
     if settings.out:

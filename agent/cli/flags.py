@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from firstword.agent.cli.logs import log_to_terminal
 from firstword.agent.cli.terminal import only_json
 from firstword.pipeline.errors import FirstwordError
 
@@ -17,14 +18,18 @@ LLM_HELP = (
     "local:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, ollama:MODEL, a base URL, module:attribute, or paced. "
     "Repeat it for a fallback chain."
 )
+AGENT_HELP = "Your own Agent, from a module in the working folder. Other flags override its settings."
+LOG_HELP = "How much to log on standard error: debug, info, warning (the default) or error."
 VOICE_HELP = "A name from `firstword voices`, a base URL, or module:attribute. Repeat it for a fallback chain."
 
 
 @dataclass
 class Flags:
+    agent: Annotated[str | None, Option(metavar="MODULE:ATTRIBUTE", help=AGENT_HELP)] = None
     llm: Annotated[list[str] | None, Option(metavar="SPEC", help=LLM_HELP)] = None
     model: Annotated[str | None, Option(metavar="NAME", help="The model to ask a server for.")] = None
     voice: Annotated[list[str] | None, Option(metavar="SPEC", help=VOICE_HELP)] = None
+    language: Annotated[str | None, Option(metavar="CODE", help="The conversation's language, such as de.")] = None
     speed: Annotated[float | None, Option(metavar="RATE", help="The speaking rate; 1 is the voice's own.")] = None
     device: Annotated[str | None, Option(metavar="auto|cpu|cuda|coreml", help="Where local models run.")] = None
     precision: Annotated[str | None, Option(metavar="fp32|fp16|int8", help="A local voice's precision.")] = None
@@ -37,15 +42,19 @@ class Flags:
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a WAV or MP3, and open no device.")] = None
     trace: Annotated[Path | None, Option(metavar="FILE", help="Append each turn to a JSON Lines trace.")] = None
     trace_text: Annotated[bool | None, Option(help="Whether the trace holds what was said.")] = None
+    record: Annotated[Path | None, Option(metavar="FOLDER", help="Keep each session's sound and words.")] = None
     budget: Annotated[
         list[str] | None, Option(metavar="NAME=MS", help="A p95 limit on ttfaw or on a wait. Repeatable.")
     ] = None
+    log_level: Annotated[str | None, Option(metavar="LEVEL", help=LOG_HELP)] = None
     json: Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")] = False
 
     def settings(self) -> dict[str, Any]:
-        """Keywords for `Agent` or `load_settings`."""
+        """Keywords for `agent_with`."""
         given = asdict(self)
-        del given["json"]
+        del given["json"], given["log_level"]
+        if given["agent"] is None:
+            del given["agent"]
         for name in ("llm", "voice"):
             given[name] = given[name][0] if len(given[name] or ()) == 1 else given[name] or None
         given["budgets"] = dict(_budget(text) for text in given.pop("budget") or ()) or None
@@ -69,6 +78,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**values: Any) -> None:
         flags = Flags(**{name: values.pop(name) for name in shared})
+        if flags.log_level:
+            log_to_terminal(flags.log_level)
         with only_json() if flags.json else nullcontext():
             command(flags, **values)
 

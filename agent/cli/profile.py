@@ -12,7 +12,7 @@ from typer import Argument, Option
 from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, show_json
-from firstword.agent.settings import load_settings
+from firstword.agent.loading import settings_of
 from firstword.pipeline.errors import FirstwordError
 
 COMPARE_HELP = "A variant to compare, such as llm=paced, voice=piper:NAME or config=FILE. Repeatable."
@@ -54,7 +54,7 @@ def profile(
         perfetto=perfetto,
     )
     signals, problems, files = Signals(), list[str](), ExitStack()
-    settings = load_settings(**options.given)
+    settings = settings_of(options.given)
     options.check(settings)
     planned = None if options.saved else plan(options)
 

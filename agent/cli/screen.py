@@ -41,7 +41,7 @@ class Screen:
         self._restore.close()
 
     def show_status(self, status: Status) -> None:
-        now, shown = time.monotonic(), (status.activity, status.heard)
+        now, shown = time.monotonic(), (status.activity, status.heard or status.draft)
         if not self._console.is_interactive or (shown == self._shown and now - self._drawn_at < REDRAW_S):
             return
         self._shown, self._drawn_at = shown, now
@@ -50,12 +50,12 @@ class Screen:
             self._live.start()
         self._live.update(self._picture(status), refresh=True)
 
-    def show_turn(self, turn: Turn) -> None:
-        if turn.prompt:
+    def show_turn(self, turn: Turn, answered: bool = True) -> None:
+        if turn.prompt and answered:
             print(f"you    {plain(turn.prompt)}")
         if turn.heard:
             print(f"agent  {plain(turn.heard)}{' ...' if turn.interrupted else ''}")
-        if turn.ttfaw_ms is not None or not turn.error:
+        if answered and (turn.ttfaw_ms is not None or not turn.error):
             show_waterfall(turn.waits, headline(turn))
             print(flush=True)
 
@@ -68,7 +68,11 @@ class Screen:
     def _picture(self, status: Status) -> Text:
         text = Text()
         if status.prompt:
-            text.append(f"you    {plain(status.prompt)}\nagent  {plain(status.heard)[-CAPTION_CHARACTERS:]}\n")
+            text.append(f"you    {plain(status.prompt)[-CAPTION_CHARACTERS:]}\n")
+        if status.prompt or status.heard:
+            text.append(f"agent  {plain(status.heard)[-CAPTION_CHARACTERS:]}\n")
+        if status.draft:
+            text.append(f"you    {plain(status.draft)[-CAPTION_CHARACTERS:]}\n", "dim")
         decibels = 20 * math.log10(max(status.level, 1e-6))
         lit = min(max(round(METER_WIDTH * (1 + decibels / METER_DB)), 0), METER_WIDTH)
         on, off = "#-" if self._console.options.ascii_only else "▮·"

@@ -12,10 +12,11 @@ from typer import Option
 
 from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals, exit_at_once
-from firstword.agent.cli.talk import TRANSCRIBER_HELP
+from firstword.agent.cli.talk import PATIENCE_HELP, TRANSCRIBER_HELP
 from firstword.agent.cli.terminal import complain, show_json
-from firstword.agent.server.limits import EXIT_S
+from firstword.agent.loading import agent_with
 from firstword.agent.settings import load_settings
+from firstword.agent.transports.limits import EXIT_S
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace import Turn
 
@@ -32,6 +33,7 @@ def serve(
         int | None, Option(metavar="COUNT", help="Refuse more than this. By default it follows the voice's speed.")
     ] = None,
     transcriber: Annotated[str | None, Option(metavar="SPEC", help=TRANSCRIBER_HELP)] = None,
+    patience: Annotated[float | None, Option(metavar="0-1", help=PATIENCE_HELP)] = None,
 ) -> None:
     """Serve the agent: a demo page, the OpenAI Realtime protocol, and speech over HTTP."""
     from firstword.agent.server.access import token_from_environment
@@ -42,10 +44,12 @@ def serve(
     if flags.out or flags.speaker:
         raise FirstwordError(f"a server plays to its clients; leave out {'--out' if flags.out else '--speaker'}")
     own: dict[str, Any] = {"host": host, "port": port, "region": region, "max_sessions": max_sessions}
-    settings = load_settings(transcriber=transcriber, **(flags.settings() | own))
+    given: dict[str, Any] = flags.settings() | own | {"transcriber": transcriber, "patience": patience}
+    agent = agent_with(**given) if flags.agent else None
+    settings = agent.settings if agent else load_settings(**given)
     if not is_loopback(settings.host) and not token_from_environment():
         raise FirstwordError(f"other machines could reach {settings.host!r}; set FIRSTWORD_TOKEN to a long secret")
-    app = create_app(settings)
+    app = create_app(agent=agent) if agent else create_app(settings)
     engine = app.state.engine
     listener = listen(settings.host, settings.port)
     signals = Signals()

@@ -12,9 +12,12 @@ from anyio import to_thread
 
 from firstword.agent import Agent
 from firstword.agent.cli.flags import Flags, with_flags
+from firstword.agent.cli.showing import showing
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, headline, show_json, show_text, show_waterfall
 from firstword.agent.files import BLOCK, TextDecoder, refuse_to_overwrite, text_pieces
+from firstword.agent.loading import agent_with
+from firstword.agent.session import AgentSpeech, AgentText, Event, TurnEnded
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace import Turn
 
@@ -39,6 +42,8 @@ def chat(flags: Flags) -> None:
                 signals.on_ctrl_c = agent.interrupt
                 await agent.reply(prompt)
                 signals.on_ctrl_c = None
+            if agent.session.ending:
+                return
             print(cue, end="", file=sys.stderr, flush=True)
 
     _converse(flags, talk, waterfall=False)
@@ -75,6 +80,14 @@ def _converse(
     failed = False
     echo = with_llm and not flags.json
 
+    def show(event: Event) -> None:
+        if isinstance(event, TurnEnded):
+            report(event.turn)
+        elif echo and isinstance(event, AgentText):
+            show_text(event.text)
+        elif echo and isinstance(event, AgentSpeech) and event.state == "ended" and not event.response.reported:
+            show_text(" " if event.response.written else "")
+
     def report(turn: Turn) -> None:
         nonlocal failed
         if flags.json:
@@ -90,14 +103,19 @@ def _converse(
     settings = flags.settings()
     if not with_llm:
         settings["llm"] = False
-    agent = Agent(on_text=show_text if echo else None, on_turn=report, **settings)
+    agent = agent_with(**settings)
     refuse_to_overwrite(reads, agent.settings.out, agent.settings.trace)
     signals = Signals()
+
+    async def converse() -> None:
+        await talk(agent, signals)
+        await agent.session.settled()
 
     async def run() -> None:
         async with agent:
             gc.freeze()  # a full collection over all that is loaded would take longer than the device's buffer
-            await talk(agent, signals)
+            with showing(agent.session, show):
+                await agent.session.until_ended(converse)
 
     signals.run(run)
     signals.exit_if_received()

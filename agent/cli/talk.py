@@ -12,11 +12,13 @@ import anyio
 import typer
 from typer import Option
 
-from firstword.agent import Agent
 from firstword.agent.cli.flags import Flags, with_flags
+from firstword.agent.cli.showing import showing
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.terminal import complain, show_json
 from firstword.agent.files import refuse_to_overwrite
+from firstword.agent.loading import agent_with
+from firstword.agent.session import Event, TurnEnded
 from firstword.pipeline.errors import FirstwordError, ungrouped
 from firstword.pipeline.trace import Turn
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from firstword.agent.hearing import PushToTalk
 
 KEY_POLL_S = 0.01
+PATIENCE_HELP = "How long a pause must last to end a turn, from 0, the quickest, to 1. It is 0.5 unless given."
 TRANSCRIBER_HELP = "whisper:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, deepgram, azure, a base URL or module:attribute."
 
 
@@ -37,6 +40,7 @@ def talk(
     transcriber: Annotated[str | None, Option(metavar="SPEC", help=TRANSCRIBER_HELP)] = None,
     half_duplex: Annotated[bool, Option("--half-duplex", help="Do not listen while speaking.")] = False,
     push_to_talk: Annotated[bool, Option("--push-to-talk", help="Press Enter to speak, and again when done.")] = False,
+    patience: Annotated[float | None, Option(metavar="0-1", help=PATIENCE_HELP)] = None,
     speculate: Annotated[bool | None, Option(help="Whether to ask the LLM before a turn is known to be over.")] = None,
 ) -> None:
     """Hold a spoken conversation. Speak over an answer to cut it short; Ctrl-C ends."""
@@ -50,19 +54,24 @@ def talk(
     screen = Screen("press Enter to speak, and again when done" if push_to_talk else "")
     failed = False
 
-    def report(turn: Turn) -> None:
+    def show(event: Event) -> None:
+        if isinstance(event, TurnEnded):
+            report(event.turn, event.answered)
+
+    def report(turn: Turn, answered: bool) -> None:
         nonlocal failed
         screen.erase()
         if flags.json:
             show_json(turn.summary())
         else:
-            screen.show_turn(turn)
+            screen.show_turn(turn, answered)
         if turn.error:
             failed = True
             complain(turn.error)
 
     own: dict[str, Any] = {"microphone": microphone, "half_duplex": half_duplex or None, "speculate": speculate}
-    agent = Agent(transcriber=transcriber, on_turn=report, **(flags.settings() | own))
+    own |= {"patience": patience}
+    agent = agent_with(transcriber=transcriber, **(flags.settings() | own))
     choose_transcriber(agent.settings.transcriber)  # a wrong name fails before the models load
     refuse_to_overwrite(recording, agent.settings.out, agent.settings.trace)
     source = SoundFile(recording) if recording else Microphone(agent.settings.microphone)
@@ -76,6 +85,7 @@ def talk(
             await stack.enter_async_context(agent)
             gc.freeze()  # a full collection over all that is loaded would take longer than the device's buffer
             stack.enter_context(screen)
+            stack.enter_context(showing(agent.session, show))
             tasks = await stack.enter_async_context(anyio.create_task_group())
             if button := PushToTalk(source) if push_to_talk else None:
                 tasks.start_soon(_toggle_on_enter, button, tasks.cancel_scope)

@@ -15,6 +15,7 @@ from firstword.agent.profile.sound import Sound
 from firstword.agent.profile.spoken import last_turn
 from firstword.agent.profile.summary import Clip
 from firstword.agent.profile.variants import Variant
+from firstword.agent.session import Event, TurnEnded
 from firstword.pipeline.trace.records import Record
 from firstword.pipeline.trace.turn import Turn, rounded
 
@@ -57,7 +58,7 @@ class Runner:
                 await self._turn(agent, variant, number)
 
     def _agent(self, variant: Variant) -> Agent:
-        return variant.agent(self.sound.sink(variant.settings), self._turns.append)
+        return variant.agent(self.sound.sink(variant.settings))
 
     @asynccontextmanager
     async def _open(self, variants: Sequence[Variant]) -> AsyncIterator[list[Agent]]:
@@ -79,7 +80,8 @@ class Runner:
         clock = anyio.current_time()
         self._turns.clear()
         if isinstance(prompt, SoundFile):
-            await agent.talk(prompt)
+            with agent.session.observing(self._note):
+                await agent.talk(prompt)
             turn = last_turn(self._turns, prompt)
         else:
             turn = await (agent.say(prompt) if voice_only else agent.reply(prompt))
@@ -88,3 +90,7 @@ class Runner:
         await anyio.lowlevel.checkpoint_if_cancelled()
         record = Record(turn, variant.saved, variant.name, f"{self._run}-{number}", last_sample_ms)
         self.on_turn(number, record, self.sound.take())
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event, TurnEnded) and event.answered:
+            self._turns.append(event.turn)

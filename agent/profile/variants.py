@@ -1,16 +1,16 @@
 """The settings that one run sets side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from firstword.agent.agent import Agent
-from firstword.agent.recording import saved_settings
-from firstword.agent.settings import Settings, load_settings
+from firstword.agent.loading import agent_with, settings_of
+from firstword.agent.settings import Settings
+from firstword.agent.tracing import saved_settings
 from firstword.pipeline.contracts import Sink
 from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.trace import Turn
 from firstword.pipeline.trace.records import without_credentials
 
 BACKENDS = ("llm", "voice")
@@ -43,17 +43,19 @@ class Variant:
 
     @cached_property
     def settings(self) -> Settings:
-        return load_settings(**{name: value for name, value in self.given.items() if name not in self._objects()})
+        return settings_of({name: value for name, value in self.given.items() if name not in self._objects()})
 
     @cached_property
     def saved(self) -> dict[str, Any]:
         """Its settings as a trace holds them. A backend that was given as an object has no name to save."""
-        unnamed = self._objects() + (["model"] if "llm" in self._objects() else [])
+        unnamed = [*agent_with(**self.given).description.objects] if "agent" in self.given else self._objects()
+        unnamed += ["model"] if "llm" in unnamed else []
         return {name: value for name, value in saved_settings(self.settings).items() if name not in unnamed}
 
-    def agent(self, sink: Sink, on_turn: Callable[[Turn], None]) -> Agent:
-        agent = Agent(sink=sink, on_turn=on_turn, **self.given, phrase_cache_mb=0)  # a hit would measure nothing
-        agent.settings = replace(agent.settings, trace=None, budgets={})  # the profiler sees to both, for all variants
+    def agent(self, sink: Sink) -> Agent:
+        agent = agent_with(sink=sink, **self.given, phrase_cache_mb=0)  # a hit would measure nothing
+        # The profiler sees to the trace and the budgets for all variants, and times answers alone.
+        agent.settings = replace(agent.settings, trace=None, budgets={}, greeting=None, idle_s=None, record=None)
         return agent
 
     def _objects(self) -> list[str]:
@@ -83,7 +85,7 @@ def compared(given: dict[str, Any], changes: Sequence[str]) -> list[Variant]:
             raise FirstwordError("profile always runs without the phrase cache; see its hits with `firstword chat`")
         if key in NOT_COMPARABLE:
             raise FirstwordError(f"{key} does not change how fast a turn is; compare llm, voice, config or the like")
-        load_settings(**{key: value})
+        settings_of({key: value})
         # The name goes into traces, which may have to hold no text.
         name = f"system prompt {number}" if key == "system" else f"{key}={without_credentials(value)}"
         if any(variant.name == name for variant in variants):
