@@ -14,4 +14,5 @@ def _without_the_users_settings():
         for name in list(os.environ):
             if name.startswith("FIRSTWORD_") and name != "FIRSTWORD_CACHE":
                 patch.delenv(name)
+        patch.setenv("FIRSTWORD_END_OF_TURN_MODEL", "off")  # it would judge tones, and its own tests name it
         yield

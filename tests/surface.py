@@ -148,7 +148,7 @@ def server():
         if not route.path.startswith("/page/"):  # the demo page's own files
             methods = sorted(getattr(route, "methods", {"WEBSOCKET"}) - {"HEAD"})
             yield from (f"route {method} {route.path}" for method in methods)
-    for event in _in_source(r'(?:_tell[(,] ?"|"firstword\.)(\w+)"', ["agent/server/realtime"]):
+    for event in _in_source(r'(?:tell\("|"firstword\.)(\w+)"', ["agent/transports/realtime"]):
         yield f"event firstword.{event}"
     with running(**backends) as url, httpx2.Client(base_url=url, trust_env=False) as client:
         yield from _printed("probe", url, "--requests", "1")

@@ -34,7 +34,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 LIGHT = {"LLM": "mine:parrot", "VOICE": "mine:voice", "TRANSCRIBER": "mine:transcribe", "OUT": "out.wav"}
 PRINTED = {"own_llm": "You said: Hello there.", "own_voice": "It costs $3.50.", "tools": "It is 21 degrees."}
-ELSEWHERE = "own_pipeline"  # it needs piper-tts, so tests/agent/profile/test_own_pipeline.py runs it
+PRINTED["masking"] = "You said: Use the card ending in 1234. I have the card ending in 0004 on file."
+# The first needs piper-tts, so tests/agent/profile/test_own_pipeline.py runs it. The others are no scripts.
+ELSEWHERE = {"own_pipeline", "booking", "test_booking"}
 
 
 def each_block(language):
@@ -89,8 +91,9 @@ def test_python_in_the_docs_runs(code, reader, monkeypatch):
         monkeypatch.setattr(uvicorn.Server, "main_loop", stop_once_started)
         exec(program, names)
     for test in [value for name, value in names.items() if name.startswith("test_")]:
-        for value in test.pytestmark[0].args[1]:  # what it is parametrized with
-            test(value)
+        marks = getattr(test, "pytestmark", None)
+        for arguments in zip(marks[0].args[1]) if marks else [()]:  # what it is parametrized with
+            test(*arguments)
     assert globals_used(program) - {*names, *vars(builtins)} == set()
     assert_all_were_heard(reader)
 
@@ -145,7 +148,7 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in (ROOT / "examples").glob("*.py")} - {ELSEWHERE}))
+@pytest.mark.parametrize("name", sorted({path.stem for path in (ROOT / "examples").glob("*.py")} - ELSEWHERE))
 def test_an_example_runs(name, reader, capsys):
     runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
     printed = capsys.readouterr().out

@@ -135,7 +135,7 @@ async def test_a_plug_in_that_cannot_load_is_named_whether_or_not_the_agent_warm
 async def test_a_server_that_refuses_two_prompts_in_a_row_gets_them_joined():
     with LLMServer(Refusal(500, "Conversation roles must alternate"), "Fine.") as server:
         async with Agent(server.url, ToneVoice(), sink=Recorder(real_time=False), system="") as agent:
-            agent._history.add([{"role": "user", "content": "One"}])
+            agent.history = [{"role": "user", "content": "One"}]
             assert (await agent.reply("Two")).heard == "Fine."
     assert server.chats[-1].body["messages"] == [{"role": "user", "content": "One\nTwo"}]
 

@@ -5,7 +5,7 @@ import pytest
 
 from firstword.agent import FirstwordError
 from firstword.agent.files import TextDecoder, read_text
-from firstword.agent.settings import NAMES, Settings, load_settings, presets
+from firstword.agent.settings import NAMES, load_settings, presets
 
 TEXT = 'system = "Café “ok”"\nllm = "paced"\n'
 
@@ -81,7 +81,7 @@ def test_numbers_may_be_in_quotes(tmp_path):
 
 def test_every_preset_loads_and_local_is_the_defaults():
     loaded = {name: load_settings(name) for name in presets()}
-    assert loaded["local"] == Settings()
+    assert loaded["local"] == load_settings()
     assert loaded["paced"].llm == "paced"
     with pytest.raises(FirstwordError, match="the presets are groq, local"):
         load_settings("nonesuch")

@@ -120,7 +120,7 @@ async def test_reasoning_is_not_spoken_and_is_not_the_first_token():
     voice = ToneVoice()
     turn = await answer(scripted("<think>They want a city.", 1, "</think> It is Lisbon.", token_s=0), voice)
     assert voice.said == turn.heard == turn.reply == "It is Lisbon."
-    assert turn.waits["llm_first_token"] == pytest.approx(1200)
+    assert (turn.waits["llm_first_token"], turn.waits["reasoning"]) == pytest.approx((200, 1000))
 
 
 @on_virtual_clock

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from firstword.agent.tools import UNFINISHED
+from firstword.agent.tools.calls import UNFINISHED
 from tests.simulation.world import words_of
 
 UNSURE = (0.35, 0.6)  # fades blur how much of a word was played, so near one half it may count either way
@@ -22,7 +22,7 @@ def require(holds, check, *details):
 
 def words(turn, script, played, *, may_fail):
     """No word is lost, doubled or out of order, between the LLM and the reply or between that and the speaker."""
-    meant, written = words_of(" ".join(text for text, _ in script)), words_of(turn.reply)
+    meant, written = words_of(script), words_of(turn.reply)
     sounded = [word for word, share in played if share > UNSURE[1]]
     require(" ".join(meant).startswith(" ".join(written)), "words", "written", written, "of", meant)
     require(all(share < 1.1 for _, share in played), "words", "drawn out", played)
@@ -37,27 +37,31 @@ def words(turn, script, played, *, may_fail):
 def heard(turn, played):
     told = words_of(turn.heard)
     sounded = [word for word, share in played if share > UNSURE[1] or (share > UNSURE[0] and word in told)]
-    require(told == list(dict.fromkeys(sounded)), "history", "heard", told, "but played", played)
+    require(list(dict.fromkeys(told)) == list(dict.fromkeys(sounded)), "history", "heard", told, "but played", played)
 
 
-def history(messages, turns):
-    """It holds each prompt and what was heard of its answer. A turn that failed unheard may be left out."""
-    exchanges = []
-    for message in messages:
-        if message["role"] == "user":
-            exchanges.append((message["content"], []))
-        elif message["role"] == "assistant":
-            exchanges[-1][1].extend(words_of(message["content"] or ""))
-    require(_accounts_for(exchanges, turns), "history", exchanges, [(turn.prompt, turn.heard) for turn in turns])
+def history(messages, responses):
+    """It holds what was heard of each response, after its prompt. One that failed unheard may lack the prompt."""
+    kept = [each for each in responses if each.options.remember]
+    stored = [
+        word for message in messages if message["role"] == "assistant" for word in words_of(message["content"] or "")
+    ]
+    heard = [word for each in kept for word in words_of(each.heard)]
+    texts = {
+        word for each in kept if not each.from_llm for word in words_of(each.turn.prompt)
+    }  # may be said in mid-reply
+    in_order = [[word for word in words if word not in texts] for words in (stored, heard)]
+    require(sorted(stored) == sorted(heard) and in_order[0] == in_order[1], "history", stored, "but heard was", heard)
+    prompts = iter(message["content"] for message in messages if message["role"] == "user")
+    answered = [each.prompt for each in kept if each.from_llm and each.prompt and each.turn.heard]
+    asked = [prompt["content"] for prompt in {id(prompt): prompt for prompt in answered}.values()]
+    require(all(prompt in prompts for prompt in asked), "history", "it lacks one of", asked, messages)
 
 
-def _accounts_for(exchanges, turns):
-    if not turns:
-        return not exchanges
-    turn, *later = turns
-    if exchanges[:1] == [(turn.prompt, words_of(turn.heard))] and _accounts_for(exchanges[1:], later):
-        return True
-    return bool(turn.error) and not turn.heard and _accounts_for(exchanges, later)
+def taken_back(messages, responses):
+    for response in responses:
+        require(not response.ran_tool, "history", "taken back after a tool ran", response.turn)
+        require(not any(message is response.prompt for message in messages), "history", "a fragment is in", messages)
 
 
 def waits(turn, played):

@@ -3,19 +3,23 @@ import itertools
 import anyio
 import pytest
 
-from firstword.agent.exchange import Exchange
 from firstword.agent.llm.fallback import _Request
-from firstword.agent.tools import Toolbox
+from firstword.agent.session import HandedOver, Idle, TakenBack, user_turn
+from firstword.agent.session.response import Response
+from firstword.agent.session.tool_calls import ToolCalls
+from firstword.pipeline.audio.remote import PlaybackEstimate
 from firstword.pipeline.trace import turn
-from firstword.tts.attempt import Attempt
+from firstword.tts.watched_speech import WatchedSpeech
+from tests.agent.transports.lines import LINES
 from tests.simulation.checks import Violation
 from tests.simulation.conversation import simulate
+from tests.simulation.world import HOLDING
 
 SEEDS = 250
 
 
 def test_conversations_keep_every_rule():
-    turns, spoken = [], 0
+    turns, seen = [], set()
     for seed in range(SEEDS):
         try:
             conversation = simulate(seed)
@@ -23,8 +27,12 @@ def test_conversations_keep_every_rule():
             error.add_note(f"Run it again with: python benchmarks/simulate.py 1 --start {seed}")
             raise
         turns += conversation.turns
-        spoken += conversation.spoken * len(conversation.turns)
-    assert spoken and {"fallback", "tool", "endpoint"} <= {wait for each in turns for wait in each.waits}
+        seen |= {type(event) for event in conversation.events}
+        seen |= {(conversation.transport, each.spoken) for each in conversation.responses if each.turn.heard}
+        seen |= {each.turn.heard for each in conversation.responses if not each.reported}
+        seen |= {"hang-up"} if conversation.session and conversation.session.ending else set()
+    assert {HandedOver, Idle, TakenBack, HOLDING, "hang-up", *itertools.product(LINES, (True, False))} <= seen
+    assert {"fallback", "tool", "endpoint"} <= {wait for each in turns for wait in each.waits}
     assert all(any(getattr(each, what) for each in turns) for what in ("interrupted", "error", "cached", "stall_ms"))
 
 
@@ -54,7 +62,20 @@ def repeat_a_word_at_a_handover(real):
 
 
 def remember_all_that_was_written(real):
-    return lambda self: self._messages(self._turn.reply)
+    def store(self):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Response, "heard", Response.written)
+            real(self)
+
+    return store
+
+
+def keep_the_fragment(real):
+    return lambda history, messages: None
+
+
+def take_all_that_was_sent_as_played(real):
+    return lambda self, now: self.sent
 
 
 def forget_a_wait(real):
@@ -62,7 +83,7 @@ def forget_a_wait(real):
 
 
 def run_each_call_twice(real):
-    return lambda self, calls, start_soon: real(self, calls * 2, start_soon)
+    return lambda self, calls, **rest: real(self, calls * 2, **rest)
 
 
 def leave_the_llm_running(real):
@@ -75,16 +96,18 @@ def leave_the_llm_running(real):
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "check"),
     [
-        (Attempt, "hand_back", lose_a_word_at_a_handover, "words"),
-        (Attempt, "_place", repeat_a_word_at_a_handover, "words"),
-        (Exchange, "messages", remember_all_that_was_written, "history"),
+        (WatchedSpeech, "hand_back", lose_a_word_at_a_handover, "words"),
+        (WatchedSpeech, "_place", repeat_a_word_at_a_handover, "words"),
+        (Response, "_store", remember_all_that_was_written, "history"),
+        (user_turn, "remove", keep_the_fragment, "history"),
+        (PlaybackEstimate, "_played_by", take_all_that_was_sent_as_played, "history|words"),
         (turn, "split", forget_a_wait, "waits"),
-        (Toolbox, "start", run_each_call_twice, "tools"),
+        (ToolCalls, "start", run_each_call_twice, "tools"),
         (_Request, "__aexit__", leave_the_llm_running, "tasks"),
     ],
 )
 def test_a_planted_fault_is_caught(owner, name, fault, check, monkeypatch):
     monkeypatch.setattr(owner, name, fault(getattr(owner, name)))
-    with pytest.raises(Violation, match=f"^{check}"):
+    with pytest.raises(Violation, match=f"^({check})"):
         for seed in range(SEEDS):
             simulate(seed)

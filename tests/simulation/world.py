@@ -12,6 +12,8 @@ from contextlib import contextmanager
 import anyio
 import numpy as np
 
+from firstword.agent import Session, tool
+from firstword.agent.hearing.words import plain
 from firstword.agent.llm.fallback import CONTINUE
 from firstword.pipeline.audio import SimulatedSink
 from firstword.pipeline.contracts import ToolCall, WordTime
@@ -19,13 +21,14 @@ from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace import stage
 
 WORD_S = 0.2
-LOWEST, STEP = 0.05, 0.001
+LOWEST, RATIO, LEVELS = 0.02, 1.1, 40  # far enough apart for a telephone line
 VOCABULARY = ["".join(letters) for letters in itertools.product("bdfgkl", "aou", "mnpr", "ao")]
 STOCK = "Thank you."  # said again and again, for the phrase cache
+HOLDING = "Hold on."
 
 
 def words_of(text):
-    return re.findall(r"[a-z]+", text.lower())
+    return re.findall(r"[a-z']+", text.lower())
 
 
 class World:
@@ -37,7 +40,8 @@ class World:
         self.requests = []
         self.tool_runs = Counter()
         self.at_work = Counter()
-        self.with_tools = self.chance(0.25)
+        self.with_tools = self.chance(0.35)
+        self.desks = []
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -59,6 +63,7 @@ class World:
 
     def script(self, prompt):
         """The answer to a prompt: the text of each round, and the tool calls that end it. No word comes twice."""
+        prompt = plain(prompt)  # a speculation stands if only a cough has been added
         if prompt not in self.scripts:
             words = iter(self.random.sample(VOCABULARY, 30))
             rounds = self.pick(1, 2, 2, 3) if self.with_tools else 1
@@ -72,14 +77,45 @@ class World:
         text = " ".join(next(words) + self.pick("", "", "", ",") for _ in range(self.random.randint(1, 5)))
         return text.rstrip(",").capitalize() + self.pick(".", ".", "!", "?")
 
-    async def look_up(self, key: str) -> str:
-        """The one tool."""
-        self.tool_runs[key] += 1
-        with self.working("tool"):
-            await anyio.sleep(self.pick(0, 0.05, 0.5, 7, 1000))
-        if self.chance(0.2):
-            raise RuntimeError("no such thing")
-        return "found"
+    def tools(self):
+        """One that may be slow, may fail, and may do anything that a session offers."""
+
+        @tool(say=self.pick(None, HOLDING), after_s=self.pick(0, 0.3, 1), background=self.chance(0.15))
+        async def look_up(key: str, session: Session) -> str:
+            self.tool_runs[key] += 1
+            with self.working("tool"):
+                await anyio.sleep(self.pick(0, 0.05, 0.5, 2, 7, 1000))
+                match self.pick("", "", "", "fail", "say", "hand over", "hand over", "hang up"):
+                    case "fail":
+                        raise self.pick(RuntimeError, SystemExit)("no such thing")
+                    case "say":
+                        await session.say("One moment.")
+                    case "hand over":
+                        session.hand_over(self.pick(*self.desks))
+                    case "hang up":
+                        session.hang_up()
+            return "found"
+
+        return [look_up] if self.with_tools else []
+
+    def level(self, number):
+        """The levels come round again, in both signs."""
+        return LOWEST * RATIO ** (number // 2 % LEVELS) * (-1) ** number
+
+    def words_in(self, samples, rate):
+        """Each word in some audio that was played, and the share of it that is there."""
+        steps = np.log(np.maximum(np.abs(samples), 1e-6) / LOWEST) / np.log(RATIO)
+        codes = np.where(np.abs(steps - np.rint(steps)) < 0.4, 2 * np.rint(steps) + (samples < 0), -1).astype(int)
+        edges = [0, *(np.flatnonzero(np.diff(codes)) + 1), len(codes)]
+        runs = [(codes[a], b - a) for a, b in itertools.pairwise(edges) if b - a > rate / 180 and codes[a] >= 0]
+        last = len(self.said) - 1
+        return [
+            (
+                words_of(self.said[last - (last - code) % (2 * LEVELS)])[0],
+                round(float(sum(count for _, count in run) / rate / WORD_S), 2),
+            )
+            for code, run in itertools.groupby(runs, key=lambda run: run[0])
+        ]
 
 
 class Backend:
@@ -131,9 +167,9 @@ class LLM(Backend):
         world, written = self.world, ""
         if messages[-1]["content"] == CONTINUE:
             messages, written = messages[:-2], messages[-2]["content"]
-        asked = max(index for index, message in enumerate(messages) if message["role"] == "user")
+        asked = max((index for index, message in enumerate(messages) if message["role"] == "user"), default=0)
         prompt = messages[asked]["content"]
-        done = sum("tool_calls" in message for message in messages[asked:])
+        done = min(sum("tool_calls" in message for message in messages[asked:]), len(world.script(prompt)) - 1)
         text, calls = world.script(prompt)[done]
         if written:  # it begins again at the last word, the last sentence or the start
             sentence = max(written.rfind(f"{mark} ") + 1 for mark in ".!?")
@@ -186,7 +222,7 @@ class Voice(Backend):
             speech.place(
                 [WordTime(w, began + n * WORD_S, began + (n + 1) * WORD_S) for n, w in enumerate(phrase.words)]
             )
-            levels = LOWEST + STEP * np.arange(len(world.said), len(world.said) + len(phrase.words), dtype=np.float32)
+            levels = world.level(np.arange(len(world.said), len(world.said) + len(phrase.words))).astype(np.float32)
             world.said += [word.text for word in phrase.words]
             audio = np.repeat(levels, round(WORD_S * self.sample_rate))
             if 0 <= fault < 2 * len(phrase.words):  # between words, or in the middle of one
@@ -220,19 +256,18 @@ class _Checked:
 
 
 class Sink(SimulatedSink):
+    """This computer's, which may fail."""
+
     def __init__(self, world, frailty):
         super().__init__(self._keep, real_time=True)
         self.world, self.frailty = world, frailty
-        self.unreported = []
         self._blocks, self._rate = [], 1
 
     def _keep(self, block, rate):
+        if rate != self._rate:  # after a hand-over
+            self._blocks = [np.repeat(each, 2) if rate > self._rate else each[::2] for each in self._blocks]
         self._blocks.append(block)
         self._rate = rate
-
-    def begin(self, sample_rate):
-        self.unreported += [word for word, share in self.take() if share > 0.6]
-        super().begin(sample_rate)
 
     async def write(self, samples):
         await super().write(samples)
@@ -253,13 +288,6 @@ class Sink(SimulatedSink):
                 raise self.world.pick(FirstwordError, OSError)("the speaker is gone")
 
     def take(self):
-        """Each word played since the last call, and the share of it that was."""
+        """The audio played since the last call, and its rate."""
         blocks, self._blocks = self._blocks, []
-        steps = (np.concatenate([np.zeros(1, np.float32), *blocks]) - LOWEST) / STEP
-        levels = np.where(np.abs(steps - np.rint(steps)) < 0.3, np.rint(steps), -1).astype(int)
-        edges = [0, *(np.flatnonzero(np.diff(levels)) + 1), len(levels)]
-        runs = [(levels[a], b - a) for a, b in itertools.pairwise(edges) if b - a > 20 and levels[a] >= 0]
-        return [
-            (words_of(self.world.said[level])[0], sum(count for _, count in run) / self._rate / WORD_S)
-            for level, run in itertools.groupby(runs, key=lambda run: run[0])
-        ]
+        return np.concatenate([np.zeros(1, np.float32), *blocks]), self._rate

@@ -98,5 +98,5 @@ async def test_it_is_off_by_default_and_in_profile(monkeypatch):
     voice = ToneVoice()
     assert voice_for(Settings(), voice) is voice
     monkeypatch.setenv("FIRSTWORD_PHRASE_CACHE_MB", "5")
-    async with Variant("", {"llm": False, "voice": voice}).agent(Recorder(), lambda turn: None) as agent:
+    async with Variant("", {"llm": False, "voice": voice}).agent(Recorder()) as agent:
         assert not any([(await agent.say("Hello.")).cached for _ in range(2)])

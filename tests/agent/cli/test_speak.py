@@ -25,6 +25,8 @@ KEYS = [
     "cached",
     "estimated",
     "first_byte_ms",
+    "speculations",
+    "usage",
 ]
 WAITS = ["llm_first_token", "chunk", "phonemize", "acoustic", "vocoder", "leading_silence", "playback", "other"]
 HUM = ["--voice", "own_voice:humming"]  # loads at once, for tests that are not about the voice
@@ -65,7 +67,7 @@ def test_ask_ends_with_a_waterfall_and_shows_a_reply_as_text():
 
 
 def test_chat_reports_a_failed_turn_and_the_next_one_works():
-    with LLMServer("First answer.", Refusal(500, "Overloaded"), "Third answer.") as server:
+    with LLMServer("First answer.", *[Refusal(500, "Overloaded")] * 2, "Third answer.") as server:
         done = firstword("chat", "--llm", server.url, *HUM, "--out", "a.wav", "--json", input="One\r\n\nTwo\nThree")
     assert [(turn["prompt"], turn["heard"]) for turn in turns(done)] == [
         ("One", "First answer."),

@@ -131,9 +131,9 @@ async def test_all_prepare_and_the_one_in_use_judges_endings():
     first.prepare = second.prepare = prepare
     second.chance_of_ending = chance_of_ending
     async with chain(first, second) as agent:
-        assert (len(prepared), await agent._chance_of_ending("so")) == (2, 0)
+        assert (len(prepared), await agent.session.state.setup.llm.chance_of_ending([])) == (2, 0)
         await agent.reply("Hi")
-        assert await agent._chance_of_ending("so") == 0.9
+        assert await agent.session.state.setup.llm.chance_of_ending([]) == 0.9
 
 
 def test_a_config_holds_a_list_and_its_model_is_the_first_ones(tmp_path):

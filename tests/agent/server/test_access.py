@@ -9,8 +9,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from firstword.agent.server import create_app, limits, listening
+from firstword.agent.server import create_app, listening
 from firstword.agent.settings import load_settings
+from firstword.agent.transports import limits
 from firstword.pipeline.errors import FirstwordError
 from tests.agent.server.running import running
 from tests.agent.server.wire import transcribe

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from firstword.agent.server.realtime.response import Response
-from firstword.agent.server.realtime.session import Session
+from firstword.agent.session import Session
 from tests.agent.server import plugins
 from tests.agent.server.endings import churn
 from tests.agent.server.running import running
@@ -17,6 +16,8 @@ DESCRIPTORS = Path("/proc/self/fd")
 
 @pytest.mark.skipif(not DESCRIPTORS.is_dir(), reason="counts sockets as Linux shows them")
 def test_500_sessions_that_end_in_every_way_leave_nothing_behind(caplog):
+    caplog.set_level("CRITICAL", "firstword.faults")  # a plug-in's traceback would keep its session
+    caplog.handler.setLevel("ERROR")
     with running(llm=plugins.llm, voice=plugins.voice, transcriber=plugins.transcribe) as url:
 
         def counts():
@@ -32,8 +33,7 @@ def test_500_sessions_that_end_in_every_way_leave_nothing_behind(caplog):
             assert time.monotonic() < patience, grown
             time.sleep(0.05)
         gc.collect()
-        assert not [
-            kept for kept in gc.get_objects() if type(kept) in (Session, Response) and kept._engine is url.engine
-        ]
+        kept = [each for each in gc.get_objects() if type(each) is Session]
+        assert not [session for session in kept if session.state.runtime is url.engine.runtime]
     assert len(turns) > 250
     assert not [record for record in caplog.records if record.levelname == "ERROR"]

@@ -6,9 +6,10 @@ import anyio
 import pytest
 import trio
 
-from firstword.agent.server import capacity, engine, limits
-from firstword.agent.server.realtime.session import Session
-from firstword.agent.settings import load_settings
+from firstword.agent import Agent, runtime
+from firstword.agent.server import capacity, engine
+from firstword.agent.transports import limits
+from firstword.agent.transports.realtime import RealtimeTransport
 from firstword.pipeline.inference.workers import Cores
 from tests.agent.server.wire import LONG_REPLY, PCM, connected, message, served, talking, transcribe
 from tests.fakes import ToneVoice, on_virtual_clock, scripted
@@ -113,7 +114,7 @@ async def test_a_client_whose_events_are_heavy_leaves_most_of_the_time_to_others
         trio.lowlevel.current_clock().jump(0.1)
 
     handled = []
-    monkeypatch.setattr(Session, "handle", handle)
+    monkeypatch.setattr(RealtimeTransport, "handle", handle)
     async with talking() as client:
         for _ in range(40):
             client.send("input_audio_buffer.clear")
@@ -239,8 +240,8 @@ async def test_a_small_capacity_is_measured_again(monkeypatch):
 
     results = [3, 2, 20, 30]
     monkeypatch.setattr(capacity, "measured_capacity", measured)
-    monkeypatch.setattr(engine, "voice_for", lambda settings: ToneVoice())
-    async with engine.Engine(load_settings(), scripted(), transcriber=transcribe) as shared:
+    monkeypatch.setattr(runtime, "voice_for", lambda *_: ToneVoice())
+    async with engine.Engine(Agent(scripted(), transcriber=transcribe)) as shared:
         await shared.loaded()
         assert shared.max_sessions == 3
         await anyio.sleep(1000)

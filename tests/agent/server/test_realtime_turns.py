@@ -4,7 +4,7 @@ import anyio
 import numpy as np
 import pytest
 
-from firstword.agent.server.realtime.listener import AHEAD_S
+from firstword.agent.transports.realtime.sink import AHEAD_S
 from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.contracts import ToolCall, WordTime
 from tests.agent.server.wire import LONG_REPLY, connected, message, served, talking

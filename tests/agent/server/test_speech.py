@@ -10,8 +10,8 @@ import numpy as np
 import openai
 import pytest
 
-from firstword.agent.server import limits
 from firstword.agent.settings import Settings
+from firstword.agent.transports import limits
 from firstword.pipeline.audio.pcm import PcmDecoder
 from firstword.tts import FunctionVoice
 from tests.agent.hearing.fakes import transcriber

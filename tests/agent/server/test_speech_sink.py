@@ -2,8 +2,8 @@ import anyio
 import numpy as np
 import pytest
 
-from firstword.agent.server import limits
 from firstword.agent.server.speech_sink import LEAD_S, StreamSink
+from firstword.agent.transports import limits
 from firstword.pipeline.audio.remote import PlaybackEstimate
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference.workers import cores

@@ -14,9 +14,9 @@ from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
 from firstword.agent.server import create_app
-from firstword.agent.server.realtime.outbox import Change
 from firstword.agent.settings import load_settings
 from firstword.pipeline.audio.formats import FORMATS
+from firstword.pipeline.streams import Signal
 from tests.fakes import ToneVoice, scripted
 
 PHRASES = ["", "What time is it?", "Wait a moment.", "Mm-hm.", "I want to", "go home."]  # the first is a cough
@@ -87,7 +87,7 @@ class Client:
         self.app, self.events, self.closed = app, [], None
         self.to_server, self.from_client = anyio.create_memory_object_stream(math.inf)
         self.reading = True
-        self._read, self._news = 0, Change()
+        self._read, self._news = 0, Signal()
 
     async def take(self, sent):
         while not self.reading:  # noqa: ASYNC110
@@ -99,7 +99,7 @@ class Client:
             if not event["type"].startswith("firstword."):
                 EVENTS.validate_python(event)
             self.events.append(event | {"at": anyio.current_time()})
-            self._news.tell()
+            self._news.notify()
 
     def send(self, kind, /, **fields):
         self.send_text(json.dumps({"type": kind, **fields}))

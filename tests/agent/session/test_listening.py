@@ -1,13 +1,17 @@
 """The whole loop, on a virtual clock."""
 
+import asyncio
+import time
+
 import anyio
 import numpy as np
 import pytest
 
 from firstword.agent import FirstwordError
-from firstword.agent.hearing import PushToTalk, silero
+from firstword.agent.hearing import SAMPLE_RATE, Frame, PushToTalk, silero
 from firstword.agent.hearing.transcribers.contract import Transcript
 from firstword.agent.hearing.words import FINISHED_S, LIKELY_S, REQUEST_S, UNFINISHED_S, UNSURE_S
+from firstword.agent.session import listener
 from firstword.pipeline.contracts import ToolCall
 from tests.agent.hearing.fakes import COUGH, Talk, loudness, transcriber, user
 from tests.fakes import RATE, WORD_S, ToneVoice, on_virtual_clock, scripted
@@ -208,27 +212,127 @@ async def test_a_source_that_fails_ends_the_conversation_with_its_own_error():
 
 
 @on_virtual_clock
-async def test_speech_past_the_limit_gets_a_message_and_the_next_turn_works():
-    talk = await Talk().hear(user("on " * 125, 0.5, "more", 2, "hello"))
-    assert [turn.error for turn in talk.turns] == ["the speech went on for over 30 s; say it in shorter parts", None]
-    assert talk.said[0] == "hello."
+async def test_long_speech_is_answered_whole_and_its_start_is_not_transcribed_again_and_again():
+    lengths, working = [], transcriber()
+
+    async def transcribe(samples):
+        lengths.append(len(samples) / SAMPLE_RATE)
+        return await working(samples)
+
+    script = [step for _ in range(9) for step in ("one two three four " * 5, 0.4)]
+    talk = await Talk(transcriber=transcribe).hear(user(*script))
+    assert talk.prompts == [("one two three four " * 45).strip() + "."]
+    assert max(lengths) < 30
+
+
+@on_virtual_clock
+async def test_speech_past_the_limit_is_answered_after_a_notice_and_the_next_turn_works(monkeypatch):
+    monkeypatch.setattr(listener, "LONGEST_SPEECH_S", 5)
+    voice = ToneVoice()
+    talk = await Talk(voice=voice).hear(user("one two " * 14, 12, "hello"))
+    assert voice.said.startswith("That was longer than I can take in at once")
+    assert [(turn.heard, turn.error) for turn in talk.turns] == [("Here is your answer.", None)] * 2
+    assert talk.said[0].startswith("one two " * 9)
+    assert talk.said[-2] == "hello."
+
+
+def flaky(*faults):
+    """Each call meets the next fault: an exception, a result, "hang", or "fine"."""
+    working, faults = transcriber(), list(faults)
+
+    async def transcribe(samples):
+        fault = faults.pop(0) if faults else "fine"
+        if isinstance(fault, BaseException):
+            raise fault
+        return await working(samples) if fault == "fine" else await anyio.sleep_forever() if fault == "hang" else fault
+
+    return transcribe
 
 
 @pytest.mark.parametrize(
-    ("fault", "message"), [(RuntimeError("deaf"), "failed: RuntimeError: deaf"), (None, "for 2 s")]
+    ("faults", "message"),
+    [
+        ([RuntimeError("deaf")] * 2, "failed: RuntimeError: deaf"),
+        ([SystemExit(3)] * 2, "failed: SystemExit: 3"),
+        ([asyncio.CancelledError()] * 2, "failed: CancelledError"),
+        ([None] * 2, "returned NoneType"),
+        (["hang"], "for 2 s"),
+    ],
 )
 @on_virtual_clock
-async def test_a_transcriber_that_fails_or_hangs_spoils_one_turn(fault, message):
-    working, faults = transcriber(), [fault]
-
-    async def flaky(samples):
-        if faults:
-            raise faults.pop() or await anyio.sleep_forever()
-        return await working(samples)
-
-    failed, answered = (await Talk(transcriber=flaky, timeout_s=2).hear(user("hello", 3, "hello"))).turns
+async def test_a_transcriber_that_keeps_failing_or_hangs_spoils_one_turn(faults, message):
+    failed, answered = (await Talk(transcriber=flaky(*faults), timeout_s=2).hear(user("hello", 3, "hello"))).turns
     assert message in failed.error
     assert (answered.prompt, answered.error) == ("hello.", None)
+
+
+@pytest.mark.parametrize(
+    ("faults", "prompt"),
+    [
+        ([OSError()], "book a table near home."),
+        ([OSError()] * 2, "book a table near home."),
+        ([""], "book a table near home."),
+        (["fine", OSError()], "book a table near home."),
+        (["fine", OSError(), OSError()], "book a table."),
+        (["fine", ""], "book a table."),
+    ],
+)
+@on_virtual_clock
+async def test_words_already_heard_outlive_a_transcription_that_fails(faults, prompt):
+    talk = await Talk(transcriber=flaky(*faults)).hear(user("book a table", 0.6, "near home"))
+    assert [(turn.prompt, turn.error) for turn in talk.turns] == [(prompt, None)]
+
+
+@pytest.mark.parametrize("judgement", [None, float("nan"), "hang", RuntimeError("no")])
+@on_virtual_clock
+async def test_an_llm_that_cannot_judge_an_ending_changes_nothing(judgement):
+    async def chance_of_ending(messages):
+        if isinstance(judgement, Exception):
+            raise judgement
+        return await anyio.sleep_forever() if judgement == "hang" else judgement
+
+    llm = scripted("Done.")
+    llm.chance_of_ending = chance_of_ending
+    [turn] = (await Talk(llm).hear(user("open the door"))).turns
+    assert turn.ttfaw_ms == pytest.approx(UNSURE_S * 1000, abs=50)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (lambda now: Frame(np.zeros(256, np.int16), now), "int16"),
+        (lambda now: Frame(np.full(256, 3000, np.float32), now), "between -1 and 1"),
+        (lambda now: Frame(np.zeros((256, 2), np.float32), now), "one channel"),
+        (lambda now: Frame(np.zeros(256, np.float32), time.time()), "another clock"),
+        (lambda now: b"pcm", "gave bytes"),
+    ],
+)
+@on_virtual_clock
+async def test_a_wrong_frame_gets_an_error_that_says_so(frame, message):
+    async def source():
+        yield frame(anyio.current_time())
+
+    with pytest.raises(FirstwordError, match=message):
+        await Talk().hear(source())
+
+
+@on_virtual_clock
+async def test_a_source_that_leaves_out_its_silence_has_the_same_turns():
+    async def sparse():
+        count = 0
+        async for frame in user("open the door", 2, "stop", 2):
+            if frame.samples.any() or not (count := count + 1) % 10:
+                yield frame
+
+    talk = await Talk(scripted("Done.")).hear(sparse())
+    assert talk.prompts == ["open the door.", "stop."]
+    assert talk.turns[0].ttfaw_ms < 1000
+
+
+@on_virtual_clock
+async def test_half_duplex_does_not_listen_to_a_greeting_either():
+    talk = await Talk(greeting=LONG, half_duplex=True).hear(user(1, "stop", 3, "again"))
+    assert talk.said == [LONG, "again.", "Here is your answer."]
 
 
 @on_virtual_clock
@@ -286,4 +390,4 @@ async def test_a_turn_that_has_run_a_tool_is_kept_when_the_user_goes_on():
         yield ToolCall("1", "book", "{}") if len(messages) == 1 else "Fine."
 
     talk = await Talk(llm, tools=[book]).hear(user("a table", 1, "stop"))
-    assert talk.said == ["a table.", None, "booked", "stop.", "Fine."]
+    assert talk.said == ["a table.", None, "booked", "stop.", "Fine.", "Fine."]  # the last tells of the result
