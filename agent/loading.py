@@ -2,7 +2,6 @@
 
 import difflib
 import importlib
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from firstword.agent.agent import Agent, flags_may_follow
 from firstword.agent.settings import Settings, load_settings
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.logs import log_fault
+from firstword.pipeline.plugins import import_from
 
 
 def agent_with(agent: Agent | str | None = None, **flags: Any) -> Agent:
@@ -50,14 +50,13 @@ def load_agent(spec: str) -> Agent:
 
 
 def _imported(name: str) -> ModuleType:
-    """`name` may also be a file's path. Its folder goes first, as it would if the file were run."""
+    """`name` may also be a file's path."""
     path = Path(name).expanduser()
     is_path = path.suffix == ".py" or len(path.parts) > 1
     folder, module = (path.parent.resolve(), path.name.removesuffix(".py")) if is_path else (Path.cwd(), name)
     if not all(module.split(".")):
         raise FirstwordError(f"{name!r} is not a module's name; write it like luigi, or like shop.luigi")
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
+    import_from(folder)
     importlib.invalidate_caches()
     try:
         with unchecked():

@@ -16,6 +16,12 @@ def installed(group: str) -> list[str]:
     return sorted(entry_points(group=group).names)
 
 
+def import_from(folder: Path) -> None:
+    """A console script's path lacks the working folder. It goes last, so that it hides no library."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
 def load(spec: str, group: str, kind: str, built_in: Iterable[str]) -> object:
     """The plug-in that `spec` names. The error for any other name lists all the choices."""
     if (found := find(spec, group)) is None:
@@ -37,9 +43,7 @@ def find(spec: str, group: str) -> object | None:
         if points:
             found = next(iter(points)).load()
         elif all(part.isidentifier() for part in [*module.split("."), *attribute.split(".")]):
-            # A console script's path lacks the working folder. It goes last, so that it hides no library.
-            if (here := str(Path.cwd())) not in sys.path:
-                sys.path.append(here)
+            import_from(Path.cwd())
             found = reduce(getattr, attribute.split("."), importlib.import_module(module))
         else:
             return None

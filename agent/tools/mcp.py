@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from importlib import import_module
+from itertools import takewhile
 from typing import Any, Self
 
 import anyio
@@ -43,8 +44,9 @@ class McpServer(anyio.AsyncContextManagerMixin):
         self.tools: list[Tool] = []
         self._spec = spec
         self._command = _words(spec["command"]) if "command" in spec else []
-        # An argument may be a key, so only the program and what looks like its script or package are named.
-        shown = [word for word in self._command[:3] if not word.startswith("-") and "=" not in word][:2]
+        # An option's value may be a key, so only the program and its script or package are named.
+        plain = [word for word in self._command if word not in ("-y", "-m")]
+        shown = [*takewhile(lambda word: not word.startswith("-") and "=" not in word, plain)][:2]
         self.name = f"the MCP server {without_credentials(spec.get('url') or ' '.join(shown))}"
         self._client: Any = None
         self._changed = Signal()

@@ -3,6 +3,8 @@
 import os
 import sys
 
+from firstword.agent import Agent
+from firstword.pipeline.contracts import ToolCall
 from tests.agent.hearing import fakes
 from tests.fakes import ToneVoice
 
@@ -14,9 +16,15 @@ if replica := sys.modules.get("ray.serve._private.replica"):
     replica.add_port_to_grpc_server = lambda server, address: add_port(server, address.replace("[::]", "127.0.0.1"))
 
 
-async def llm(messages):
-    yield f"Process {os.getpid()}"
+def process() -> int:
+    return os.getpid()
 
+
+async def llm(messages, tools):
+    yield f"Process {messages[-1]['content']}" if messages[-1]["role"] == "tool" else ToolCall("1", "process", "{}")
+
+
+agent = Agent(llm, greeting="Hello.", tools=[process])
 
 if __name__ == "__main__":
     import ray

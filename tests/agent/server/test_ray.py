@@ -29,7 +29,7 @@ def two_light_replicas(port):
     config = yaml.safe_load(files("firstword.configs").joinpath("ray.yaml").read_text())
     config["http_options"]["port"] = port
     (application,) = config["applications"]
-    application["args"] |= {name: f"{CLUSTER}:{name}" for name in ("llm", "voice", "transcriber")}
+    application["args"] |= {name: f"{CLUSTER}:{name}" for name in ("agent", "voice", "transcriber")}
     (deployment,) = application["deployments"]
     deployment["ray_actor_options"]["num_cpus"] = 1
     deployment["autoscaling_config"]["min_replicas"] = 2
@@ -75,17 +75,24 @@ def session(address, headers=KEY):
 
 
 def turn(client):
-    """Holds a turn, and returns the process that answered."""
+    """Holds a turn, and returns the process whose tool answered."""
     item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Who is there?"}]}
     client.send(json.dumps({"type": "conversation.item.create", "item": item}))
     client.send(json.dumps({"type": "response.create"}))
+    while (said := response(client)) == "Hello.":
+        client.greeted = True
+    assert client.greeted
+    return int(said.split()[-1])
+
+
+def response(client):
     events = {}
     while "response.done" not in events:
         event = json.loads(client.recv(60))
         events[event["type"]] = event
     assert events["response.done"]["response"]["status"] == "completed"
     assert events["response.output_audio.delta"]["delta"]
-    return int(events["response.output_audio_transcript.done"]["transcript"].split()[-1])
+    return events["response.output_audio_transcript.done"]["transcript"]
 
 
 def test_two_replicas_serve_turns_and_the_loss_of_one_is_a_clean_close(capfd):
