@@ -4,6 +4,7 @@
 
 It prints its port. The first token comes 200 ms after a request arrives, and then one every 20 ms.
 It knows the prompts in replies.jsonl, or in the file that the environment variable REPLIES names.
+Any other prompt gets one of their replies.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import re
 import subprocess
 import sys
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -65,14 +67,11 @@ class Handler(BaseHTTPRequestHandler):
         prompt = [m for m in request["messages"] if m["role"] == "user"][-1]["content"]
         if isinstance(prompt, list):
             prompt = "".join(part.get("text", "") for part in prompt)
-        if prompt not in SCRIPT:
-            self.send_error(404, "no scripted reply for this prompt")
-            return
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        self.stream(SCRIPT[prompt], arrived)
+        self.stream(SCRIPT.get(prompt) or REPLIES[zlib.crc32(prompt.encode()) % len(REPLIES)]["reply"], arrived)
 
     def stream(self, reply: str, arrived: float) -> None:
         for i, token in enumerate(TOKEN.findall(reply)):
