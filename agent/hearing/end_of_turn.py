@@ -17,11 +17,11 @@ HEARD_SILENCE_S = 0.2
 DEFAULT_PATIENCE = 0.5
 SHORTEST_S, LONGEST_S = 0.22, 1.4
 DICTATION_S = 1.5
-HALFWAY, STEEPNESS = 1.4, 2.0  # the log odds at which the wait is halfway between the two, and its slope there
+HALFWAY, STEEPNESS = 1.9, 2.0  # the log odds at which the wait is halfway between the two, and its slope there
 # From no patience to the most, the halfway point moves by this much, and the waits grow by this factor.
 PATIENCE_ODDS, PATIENCE_FACTOR = 3.0, 2.0
 
-LEADS_ON, SHORT_ANSWER = -5.0, 2.0
+LEADS_ON, SHORT, SHORT_ANSWER = -5.0, 1.0, 2.5
 SHORT_ANSWER_WORDS = 3
 SOUND_WEIGHT, SOUND_USUAL_ODDS, SOUND_RANGE = 0.6, 5.0, (0.05, 0.93)
 LLM_WEIGHT, LLM_USUAL, LLM_RANGE = 0.8, 0.15, (0.01, 0.5)  # a whole sentence could nearly always go on
@@ -64,6 +64,8 @@ def wait_s(
         odds += _odds_of_sentence(sounds_ended, sentence_ends)
     elif words.is_question(question, language):
         odds, longest_s = odds + SHORT_ANSWER, words.UNSURE_S
+    else:
+        odds += SHORT
 
     halfway = HALFWAY + PATIENCE_ODDS * (patience - DEFAULT_PATIENCE)
     doubt = (1 - math.tanh(STEEPNESS * (odds - halfway) / 2)) / 2

@@ -6,7 +6,7 @@ from firstword.agent.hearing import words
 from firstword.agent.hearing.end_of_turn import longest_wait_s, wait_s
 
 REQUEST = "I would like a table by the window."
-SURE, UNSURE, DOUBTFUL = 4.4, 1.7, -3.0
+SURE, UNSURE, DOUBTFUL = 4.4, 2.2, -3.0
 PHONE, EMAIL = "What is your phone number?", "And your e-mail address?"
 
 
@@ -23,7 +23,7 @@ def test_the_logit_grades_the_wait():
         ({"sentence_ends": 0.5}, {"sentence_ends": 0.001}),
         ({"pauses": []}, {"pauses": [0.2, 0.9]}),
         ({"patience": 0.2}, {"patience": 0.8}),
-        ({"text": "Four.", "question": "For how many?"}, {"text": "Four.", "question": "Hello."}),
+        ({"text": "Four.", "logit": 0, "question": "For how many?"}, {"text": "Four.", "logit": 0, "question": "Hi."}),
         ({}, {"text": "I would like a table by the"}),
         ({"text": "Un café.", "language": "es"}, {"text": "Un café con.", "language": "es"}),
     ],

@@ -103,5 +103,10 @@ async def test_each_check_fails_a_transcriber_that_makes_words_up(check):
         def feed(self, samples):
             pass
 
+        def start_transcription(self):
+            return self
+
+        draft = final = __call__
+
     with pytest.raises(AssertionError, match="Thanks for watching"):
         await check(MakesWordsUp(), Utterance(said("open"), "open"), Utterance(said("close"), "close"))

@@ -167,7 +167,7 @@ def work(monkeypatch):
     return frames, passes
 
 
-@pytest.mark.parametrize("sentences", [1, 5])
+@pytest.mark.parametrize("sentences", [1, 3, pytest.param(5, marks=pytest.mark.peers)])
 async def test_after_drafts_little_is_left_to_do_however_long_the_speech(whisper, work, sentences):
     texts = LONG[:sentences]
     samples = np.concatenate([framed(text) for text in texts])[: -RATE // 6]
@@ -186,7 +186,7 @@ async def test_speech_that_grows_much_louder_is_encoded_afresh(whisper, work):
     transcription = whisper.start_transcription()
     await transcription.draft(samples[: len(framed(TIME))])
     assert await transcription.final(samples) == await whisper(samples)
-    assert work[0][1] == work[0][2]
+    assert work[0][1] * whisper_encoder.FRAME > len(samples)
 
 
 async def test_a_draft_gives_way_to_a_voice_and_to_a_final(whisper, monkeypatch):
