@@ -88,8 +88,10 @@ async def against_long(whisper: Whisper, chosen: list[Order], others: list[Order
     short: list[float] = []
     long: list[float] = []
     for samples, _ in chosen:
-        before = np.concatenate([each.samples for each in random.choices(others, k=int(options.long) + 1)])
-        joined = np.concatenate([before, samples])[-int(options.long * SAMPLE_RATE) :]
+        parts, length = [samples], int(options.long * SAMPLE_RATE)
+        while sum(map(len, parts)) < length:
+            parts.append(random.choice(others).samples)
+        joined = np.concatenate(parts[::-1])[-length:]
         await timed(await drafted(whisper, samples, options.interval), samples, short)
         text = await timed(await drafted(whisper, joined, options.interval), joined, long)
     print(f"by itself {summary(short)}; after {options.long:g} s {summary(long)}, with {len(text.split())} words")
