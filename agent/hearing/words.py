@@ -121,9 +121,3 @@ async def llm_chances(
     """That the sentence ends here, and that the message does. The second is asked only if it can matter, or is 0."""
     sentence = await chance_of_ending(unpunctuated(transcript))
     return sentence, await chance_of_ending(transcript) if sentence * sounds_ended > LIKELY_MESSAGE else 0.0
-
-
-async def judged_patience_s(
-    transcript: str, sounds_ended: float, chance_of_ending: Callable[[str], Awaitable[float]]
-) -> float:
-    return likely_patience_s(sounds_ended, *await llm_chances(transcript, sounds_ended, chance_of_ending))
