@@ -109,27 +109,22 @@ class Agent(anyio.AsyncContextManagerMixin):
     @property
     def session(self) -> Session:
         """The one that `async with` opened or else, inside a tool or a hook, the caller's."""
-        caller = current_session()
-        if session := self._session or (caller if caller and caller.state.involves(self) else None):
+        if session := self._open_session():
             return session
         raise FirstwordError("the agent is not open; use it inside `async with Agent(...) as agent`")
 
     @property
     def history(self) -> list[Message]:
         """A copy of the messages that the next prompt will follow. Replies hold only what was heard."""
-        try:
-            state = self.session.state
-        except FirstwordError:
-            return as_request(self._system or self.settings.system, self._history)
-        return as_request(state.system(state.options), state.history)
+        if session := self._open_session():
+            return as_request(session.state.system(session.options), session.history)
+        return as_request(self._system or self.settings.system, self._history)
 
     @history.setter
     def history(self, messages: Iterable[Message]) -> None:
         messages = checked_messages(copy.deepcopy(list(messages)), "the history")
         system = messages.pop(0)["content"] if messages and messages[0]["role"] == "system" else None
-        try:
-            session = self.session
-        except FirstwordError:
+        if not (session := self._open_session()):
             self._history[:], self._system = messages, system if system != self.settings.system else None
         else:
             session.history[:] = messages
@@ -161,14 +156,14 @@ class Agent(anyio.AsyncContextManagerMixin):
 
     def interrupt(self) -> None:
         """Fade out and cancel the current reply, if there is one."""
-        if self._session or current_session():
-            self.session.interrupt()
+        if session := self._open_session():
+            session.interrupt()
 
     def forget(self) -> None:
         """Start a new conversation."""
         self._history.clear()
-        if self._session or current_session():
-            self.session.start_over()
+        if session := self._open_session():
+            session.on_loop(session.start_over)
 
     @asynccontextmanager
     async def loaded(self) -> AsyncIterator[Self]:
@@ -210,6 +205,10 @@ class Agent(anyio.AsyncContextManagerMixin):
             stack.callback(setattr, self, "_session", None)
             self._session.options = replace(self._session.options, system=self._system)
             yield self
+
+    def _open_session(self) -> Session | None:
+        caller = current_session()
+        return self._session or (caller if caller and caller.state.involves(self) else None)
 
     def _reset(self) -> None:
         self._history = History()

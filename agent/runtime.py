@@ -79,22 +79,27 @@ class Runtime(anyio.AsyncContextManagerMixin):
         self.transcriber: Transcriber | None = None
         self.end_of_turn: SmartTurn | None = None
         self.speech_probability: Callable[[], Callable[[Samples], float]] = _silero
+        self._loaded: set[int] = set()
         self._made: dict[str, Any] = {}
         self.first = self._setup(description)
         self._setups = {id(description.agent): self.first}
 
     def setup_for(self, agent: Agent) -> Setup:
-        """`agent` as a session of this runtime has it after a hand-over."""
+        """`agent` as a session has it after a hand-over. One that was made for a single caller is not kept."""
         description = agent.description
-        if id(description.agent) not in self._setups:
-            self._setups[id(description.agent)] = self._setup(description.after(self.description))
-        return self._setups[id(description.agent)]
+        if setup := self._setups.get(id(description.agent)):
+            return setup
+        setup = self._setup(description.after(self.description))
+        if not setup.settings.mcp_servers and {id(setup.llm), id(setup.voice)} <= self._loaded:
+            self._finish_loading(setup)
+        return setup
 
     def all_setups(self) -> list[Setup]:
         """The first agent's, and those of all that it may hand over to."""
         found = [self.first]
         for setup in found:
             for colleague in map(self.setup_for, setup.agent.description.colleagues()):
+                self._setups[id(colleague.agent)] = colleague
                 found += [] if colleague in found else [colleague]
         return found
 
@@ -106,18 +111,10 @@ class Runtime(anyio.AsyncContextManagerMixin):
                 require_tool_support(setup.llm)
 
     async def load(self, setup: Setup) -> None:
-        from firstword.pipeline.voice_stage import require_voice
-
-        async with self._loading:
-            if setup.loaded:
-                return
-            servers = self._mcp_servers(setup.settings)
-            await self._backends.open(setup.llm, setup.voice, *servers)
-            require_voice(setup.voice, f"the voice {label(setup.voice)}")
-            setup.tools = by_name([*setup.tools.values(), *(tool for server in servers for tool in server.tools)])
-            if setup.llm and setup.tools:
-                require_tool_support(setup.llm)
-            setup.loaded = True
+        if not setup.loaded:
+            async with self._loading:
+                await self._backends.open(setup.llm, setup.voice, *self._mcp_servers(setup.settings))
+                self._finish_loading(setup)
 
     async def warm(self) -> None:
         """Load every agent. First uses are slow, and no listener should wait for one."""
@@ -146,6 +143,8 @@ class Runtime(anyio.AsyncContextManagerMixin):
         from firstword.agent.hearing.transcribers import choose_transcriber
         from firstword.pipeline.audio.resample import Resampler
 
+        if self.transcriber:
+            return
         await self.load(self.first)
         async with self._loading:
             if self.transcriber is None:
@@ -175,9 +174,20 @@ class Runtime(anyio.AsyncContextManagerMixin):
                     yield self
                 finally:
                     self._backends.close()
-                    self.transcriber = None
+                    self.transcriber, self._loaded = None, set()
                     for setup in self._setups.values():
                         setup.loaded, setup.tools = False, setup.agent.description.tools
+
+    def _finish_loading(self, setup: Setup) -> None:
+        from firstword.pipeline.voice_stage import require_voice
+
+        require_voice(setup.voice, f"the voice {label(setup.voice)}")
+        served = [tool for server in self._mcp_servers(setup.settings) for tool in server.tools]
+        setup.tools = by_name([*setup.agent.description.tools.values(), *served])
+        if setup.llm and setup.tools:
+            require_tool_support(setup.llm)
+        setup.loaded = True
+        self._loaded |= {id(setup.llm), id(setup.voice)}
 
     def _setup(self, description: Description) -> Setup:
         settings, objects = description.settings, description.objects

@@ -160,7 +160,7 @@ class Answer(Response):
         self._rounds.append(Round(len(self.written), calls, results, awaited, anyio.current_time(), to_confirm))
 
     def _leave_to_client(self, calls: list[ToolCall]) -> bool:
-        if not self.options.client_tools:
+        if not self.options.client_tools or any(call.name in self._state.setup.tools for call in calls):
             return False
         # Some servers number each reply's calls from 0, and a client's result must name one call.
         taken = {"", *(call["id"] for each in self._state.history for call in each.get("tool_calls") or ())}

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -37,16 +38,16 @@ class HookCalls:
         self._turns: list[anyio.Event] = []
         self._text_fault: str | None = None
         self._session_scope = anyio.CancelScope()
-        self._streams: list[EventStream] = []
-        self._first_stream = self.new_stream() if self._own.on_session else None
-        self._unclaimed = self._first_stream
+        self._streams: WeakSet[EventStream] = WeakSet()
+        self._unclaimed = self._first_stream = EventStream() if self._own.on_session else None
+        self._streams.update(filter(None, [self._first_stream]))
         state.events.observers.append(self._observe)
 
     def new_stream(self) -> EventStream:
         """The first that is asked for has all events since the start, so that `on_session` misses none."""
-        stream, self._unclaimed = getattr(self, "_unclaimed", None), None
+        stream, self._unclaimed = self._unclaimed, None
         if stream is None:
-            self._streams.append(stream := EventStream())
+            self._streams.add(stream := EventStream())
             if self._closes_at is not None:
                 stream.close()
         return stream

@@ -32,6 +32,8 @@ from firstword.pipeline.logs import get_logger, session_id
 
 logger = get_logger(__name__)
 
+SET_UP_S = 1.0
+
 # Weak, since worker threads and timers keep a copy of their context long after.
 _current: ContextVar[Callable[[], Session | None]] = ContextVar("current_session", default=lambda: None)
 
@@ -81,7 +83,7 @@ async def open_session(
                                 from firstword.agent.session.records import recording
 
                                 files.enter_context(recording(state, runtime.settings.record))
-                            tasks.start_soon(state.queue.run)
+                            tasks.start_soon(state.queue.run, SET_UP_S if transport else 0)
                             await hook_tasks.start(state.hooks.on_session)
                         yield session
                     finally:

@@ -51,7 +51,7 @@ class Listener:
         self._resources = ExitStack()
         self._heard_more = Signal()
         self._last_answer: tuple[Answer, str] | None = None
-        self._pauses: deque[float] = deque(maxlen=8)  # after which this speaker went on
+        self._turns_pauses: deque[list[float]] = deque(maxlen=3)
         self._arrived_at = self._deaf_until = self._spoke_until = self._resumed_at = -math.inf
         self._live, self._by_button = True, False
         self._pressed: bool | None = None  # for silence that is made up
@@ -74,6 +74,7 @@ class Listener:
         self._policy = TurnPolicy()
         self._do([Action.ABANDON, Action.RESUME, Action.FORGET])
         self._resources.close()
+        self._turns_pauses.clear()
         self._detector = None  # its model takes megabytes, which should not wait for the garbage collector
 
     async def fill_gaps(self) -> None:
@@ -124,10 +125,10 @@ class Listener:
         self.level, self._by_button = chunk.level, chunk.by_button
         self._speech.add(chunk)
         if chunk.change == "start":
-            if self.turn and self.turn.prompt:
-                self._pauses.append(chunk.end - self._spoke_until)
             self._resumed_at = chunk.end
             self._on(Cue.SPEECH)
+            if self.turn:
+                self.turn.note_pause(chunk.end - self._spoke_until)
         self._spoke_until = spoke_until
         if chunk.change == "pause":
             self._on(Cue.PAUSE)
@@ -179,6 +180,7 @@ class Listener:
         state = self._state
         self._speech.begin()
         self.turn, state.queue.user_has_turn = UserTurn(state, self._timeline.now), True
+        self._turns_pauses.append(self.turn.pauses)
         state.events.emit(UserSpeech(True, max(0.0, self._timeline.given - self._speech.seconds)))
         if self._speech.incremental:
             self._drafting = anyio.CancelScope()
@@ -250,7 +252,8 @@ class Listener:
             elif cue is Cue.NO_WORDS:
                 seconds = NO_WORDS_S
             else:
-                seconds = await wait_s(self._state, text, self._pauses, lambda: self._with_silence(spoke_until))
+                pauses = [pause for earlier in self._turns_pauses for pause in earlier]
+                seconds = await wait_s(self._state, text, pauses, lambda: self._with_silence(spoke_until))
             await anyio.lowlevel.checkpoint_if_cancelled()
             self._policy.ends_at = spoke_until + seconds
             self._state.changed.notify()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import TYPE_CHECKING
+
+import anyio
 
 if TYPE_CHECKING:
     from firstword.agent.session.response import Response
@@ -14,7 +17,7 @@ class ResponseQueue:
         self.waiting: list[Response] = []
         self.active: list[Response] = []
         """The response in progress and, while that waits for a tool, a text that is said in the meantime."""
-        self.user_has_turn = False
+        self.user_has_turn = self.caller_can_hear = False
         self.closed = False
         self._state = state
 
@@ -32,14 +35,18 @@ class ResponseQueue:
             for other in [*self.active, *self.waiting]:
                 if other.speculative:
                     other.drop()
-        self.waiting.insert(0 if first else len(self.waiting), response)
+        notices = len([*takewhile(lambda other: not other.interruptible, self.waiting)])  # nothing overtakes those
+        self.waiting.insert(notices if first else len(self.waiting), response)
         self._state.changed.notify()
         if self.closed:
             response.refuse("the session has ended")
         return response
 
-    async def run(self) -> None:
-        """The session's one speaking task."""
+    async def run(self, set_up_s: float) -> None:
+        """The session's one speaking task. A transport has `set_up_s` to say that its caller can hear."""
+        with anyio.move_on_after(set_up_s):
+            while set_up_s and not self.caller_can_hear:
+                await self._state.changed.wait()
         while True:
             if response := self._next(self.waiting):
                 await self._speak(response)

@@ -173,7 +173,7 @@ class Response:
     async def run(self) -> None:
         state, self._began = self._state, True
         state.stop_preparing()
-        if self.waits_for_user:  # nobody has been waiting for it
+        if self.waits_for_user or not self.from_llm:  # nobody has been waiting for it
             self.marks.move_start(anyio.current_time())
         elif anyio.current_time() > self._asked_at + NOTICEABLE_S:
             self.marks.add("queue", self._asked_at, anyio.current_time())
@@ -303,12 +303,12 @@ class Response:
     def _store(self) -> None:
         """Put what was heard right after the message that it followed, unless that conversation has been forgotten."""
         history = self._state.history
-        place = place_of(history, self._stored[0]) if self._stored else None
-        if place is None and self._follows is not None:
-            place = place_of(history, self._follows, or_equal=True)
-            place = None if place is None else place + 1
-        elif place is None:
+        if self._stored:  # a truncation has come
+            place = place_of(history, self._stored[0])
+        elif self._follows is None:
             place = 0
+        elif (place := place_of(history, self._follows, or_equal=True)) is not None:
+            place += 1
         remove(history, self._stored)
         if place is not None and self.options.remember:
             self._stored = history[place:place] = self._as_messages(self.heard)

@@ -88,7 +88,7 @@ class Session:
 
         def add() -> Response:
             response = Text(self.state, text, remember=remember)
-            response.interruptible = interruptible
+            response.interruptible = response.waits_for_user = interruptible
             return self._add(response)
 
         return self.on_loop(add)
@@ -139,7 +139,8 @@ class Session:
             response = self.state.queue.add(Text(self.state, greeting, remember=True), first=True)
             if not self.state.queue.active:
                 response.place()  # ahead of a prompt that a client sends in the same instant
-        self._greeted = True
+        self._greeted = self.state.queue.caller_can_hear = True
+        self.state.changed.notify()
         self._start_timers()
         self.state.prepare()
 
@@ -195,6 +196,7 @@ class Session:
             response.forget()
         state.history.clear()
         state.tools.forget()
+        self.forget_speech()
         if self._timers:
             self._timers.cancel()
         state.setup, state.rejected, self._timers = state.runtime.first, [], None
@@ -243,15 +245,15 @@ class Session:
         state = self.state
         if not hasattr(agent, "description"):
             raise FirstwordError(f"cannot hand over to {type(agent).__name__}; give an Agent")
-        if (setup := state.runtime.setup_for(agent)) is state.setup:
+        if agent.description.agent is self.agent:
             return
         prompt = next((message for message in reversed(state.history) if message["role"] == "user"), None)
         if prompt is not self._handed_after:
             self._handed_to, self._handed_after = [], prompt
-        if setup.agent in self._handed_to:
+        if agent.description.agent in self._handed_to:
             raise FirstwordError("the hand-overs are going in a circle; answer the caller yourself")
+        state.setup = setup = state.runtime.setup_for(agent)
         self._handed_to.append(setup.agent)
-        state.setup = setup
         logger.info("Session %s: handed over to %s", self.id, agent.name or "another agent")
         state.events.emit(HandedOver(setup.agent))
         state.prepare()

@@ -36,6 +36,9 @@ class UserTurn:
         self.error: str | None = None
         self.too_long = False
         self.settled_s = 0.0
+        self.pauses: list[float] = []
+        """Those after which the user went on."""
+        self._pause_before = 0.0
         self.usage: Counter[Any] = Counter()
         self.marks = Marks(anyio.current_time)
         self._state = state
@@ -62,6 +65,12 @@ class UserTurn:
             began_at = last[0].first_sound_at
             if began_at is None or anyio.current_time() - began_at <= TAKE_BACK_S:
                 self._continues = last
+
+    def note_pause(self, seconds: float) -> None:
+        if self.prompt:
+            self.pauses.append(seconds)
+        else:
+            self._pause_before = seconds  # it was one of the user's own, if a reply is taken back
 
     def is_murmur(self, text: str) -> bool:
         """Whether these words only show that the user is listening to a reply."""
@@ -153,6 +162,7 @@ class UserTurn:
         state = self._state
         remove(state.history, [answer.prompt] if answer.prompt else [])
         answer.forget()
+        self.pauses.append(self._pause_before)
         if answer.first_sound_at is None:
             self._speculations += answer.turn.speculations
             self.usage.update(answer.marks.usage)

@@ -57,6 +57,16 @@ async def test_a_notice_cannot_be_talked_over_and_what_was_said_is_answered_afte
 
 
 @virtual_clock
+async def test_a_notice_from_on_session_is_given_before_anything_is_answered(calling):
+    async def on_session(session):
+        session.say("This call is recorded.", interruptible=False)
+
+    async with calling(agent(greeting=LONG, on_session=on_session), ScriptedLLM("Yes?"), wait=False) as caller:
+        await caller.says("hello there")
+    assert (caller.heard[0], "Yes?" in caller.heard) == ("This call is recorded.", True)
+
+
+@virtual_clock
 async def test_a_text_waits_until_the_user_has_been_answered(calling):
     async with calling(agent(), ScriptedLLM("Yes?")) as caller:
         await caller.says("hello there", wait=False)
@@ -190,7 +200,7 @@ async def test_a_holding_phrase_covers_only_a_slow_tool_and_is_not_the_first_wor
     assert caller.heard == [*heard, "It is free."]
     assert (turn.heard, turn.stall_ms, said(caller)[-1]) == ("It is free.", 0, "It is free.")
     assert turn.waits["tool"] == pytest.approx(seconds * 1000, abs=1)
-    assert turn.ttfaw_ms == pytest.approx(seconds * 1000 + 480, abs=30)
+    assert turn.ttfaw_ms == pytest.approx(seconds * 1000 + 460, abs=30)
     assert turn.waits["other"] < 1
 
 

@@ -77,5 +77,5 @@ async def test_the_llm_is_asked_at_the_first_quiet_frame_and_its_answer_stands_i
 async def test_a_doubtful_pause_is_waited_out_unless_patience_is_low(monkeypatch, patience, turns):
     with_logits(monkeypatch, 0.6, 6)
     talk = Talk(scripted("Done."), transcriber=Incremental(), patience=patience)
-    await talk.hear(user("book a table", 1.0, "near home", 1))
+    await talk.hear(user("book a table", 0.8, "near home", 1))
     assert len(talk.turns) == turns

@@ -96,6 +96,17 @@ async def test_the_other_agents_llm_and_voice_take_over_and_are_warm_if_they_cou
     assert (first.heard, first.cold, second.cold, second.ttfaw_ms) == ("Hold on. I manage.", not found, False, 260)
 
 
+@virtual_clock
+async def test_an_agent_made_for_one_caller_is_warm_and_is_not_kept():
+    async def personal(session: Session):
+        session.hand_over(Agent(system="You serve Ada."))
+
+    async with Caller(Agent(tools=[personal]), llm := ScriptedLLM(calls("personal"), "Hello.")) as caller:
+        await caller.types("I am Ada.")
+    assert (llm.requests[1][0]["content"], caller.turns[0].cold) == ("You serve Ada.", False)
+    assert len(caller.session.state.runtime._setups) == 1
+
+
 def test_agents_share_backends_and_flags_reach_them_all_but_for_the_prompt():
     same, other = Agent(system="Two."), Agent("ollama:b", speed=2)
     first = Agent("ollama:a", model="c", system="One.", hand_overs=[same, other])
