@@ -13,7 +13,7 @@ COMMON = ["piper-tts==1.8.0", "onnxruntime==1.32.0", "openai==3.76.1", "numpy==2
 PACKAGES = {
     "naive": [],
     "pipecat": ["pipecat-ai[piper,openai]==1.15.0"],
-    "livekit": ["livekit-agents==1.8.10", "livekit-plugins-openai==1.8.9"],
+    "livekit": ["livekit-agents==1.8.10", "livekit-plugins-openai==1.8.9", "websockets"],
     "realtimetts": ["realtimetts==0.8.10", "stream2sentence==1.1.0", "pyaudio==0.2.14"],
 }
 # RealtimeTTS would download NLTK's sentence tokenizer as it runs. This wheel ships a copy.
