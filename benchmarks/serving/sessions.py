@@ -48,8 +48,8 @@ class Server:
 
 
 @contextmanager
-def served(*arguments: str, **environment: str) -> Iterator[Server]:
-    command = [sys.executable, "-m", "firstword.agent.cli", "serve", "--port", "0", *arguments]
+def served(*arguments: str, python: str = sys.executable, **environment: str) -> Iterator[Server]:
+    command = [python, "-P", "-m", "firstword.agent.cli", "serve", "--port", "0", *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, text=True, env=os.environ | environment, **pipes) as process:
         try:
