@@ -43,6 +43,10 @@ class FallbackVoice(Chain[Voice]):
     def longest_phrase(self) -> int:
         return self.first.longest_phrase
 
+    @property
+    def opening_s(self) -> float:
+        return float(getattr(self.first, "opening_s", 0.0))
+
     def at_speed(self, speed: float, /) -> Self:
         if isinstance(first := self.first, ChangesSpeed):
             with contained():

@@ -9,10 +9,13 @@ from typing import ClassVar, Self
 from firstword.pipeline.contracts import Accepts, Phrase, Speech
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference import workers
+from firstword.pipeline.logs import get_logger
 from firstword.tts.diacritics import Restorer
 from firstword.tts.timing import checked_speed
 
 LARGEST_TEXT = 2**22  # bytes; a table of symbols or speakers takes a hundredth of this
+
+logger = get_logger(__name__)
 
 
 class LocalVoice(ABC):
@@ -23,6 +26,7 @@ class LocalVoice(ABC):
 
     def __init__(self, name: str, speed: float) -> None:
         self.name = name
+        self._told_too_slow: list[bool] = []  # shared with its copies at other speeds
         self._set_speed(speed)
 
     def at_speed(self, speed: float, /) -> Self:
@@ -36,6 +40,15 @@ class LocalVoice(ABC):
 
     @abstractmethod
     async def _speak(self, phrases: AsyncIterable[Phrase], speech: Speech) -> None: ...
+
+    def _say_too_slow(self) -> None:
+        if not self._told_too_slow:
+            self._told_too_slow.append(True)
+            logger.warning(
+                "The voice %s cannot keep ahead on this computer, so replies start later and pause between clauses; "
+                "close other programs, or choose a faster --voice",
+                self.name,
+            )
 
     def _set_speed(self, speed: float) -> None:
         self._speed = checked_speed(speed, self.speeds, f"the voice {self.name}")

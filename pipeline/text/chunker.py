@@ -21,7 +21,12 @@ WORDS_AHEAD = 4
 
 
 class Chunker:
-    def __init__(self, chunking: Chunking, accepts: Accepts, longest_phrase: int, pace: Pace) -> None:
+    """`opening_s` is the least speech with which the voice can start a reply on an open sentence."""
+
+    def __init__(
+        self, chunking: Chunking, accepts: Accepts, longest_phrase: int, pace: Pace, opening_s: float = 0.0
+    ) -> None:
+        self._opening_s = opening_s
         self._chunking, self._accepts, self._longest, self._pace = chunking, accepts, longest_phrase, pace
         self._held: deque[Word] = deque()
         self._ahead = ""
@@ -100,10 +105,11 @@ class Chunker:
         """How many words of an open sentence to play, now that time is up."""
         most = len(words) if self._ahead and len(words) < PLENTY_OF_WORDS else len(words) - 1
         clause = max((end for end in clauses if end < len(words) or self._ahead), default=0)
+        least = 0.0 if self._started else self._opening_s
         if self._pace.word_s > SLOW_WORD_S:
-            return clause
+            return clause if shortest_time(words[:clause]) >= least else 0
         stalled = self._started and not queued
-        needed = RESTART_S if stalled else self._pace.next_word_s - queued
+        needed = RESTART_S if stalled else max(least, self._pace.next_word_s - queued)
         for count in (clause, most):
             if count and shortest_time(words[:count]) >= needed:
                 return count

@@ -38,7 +38,7 @@ class Pace:
         self.last_token_at = at
 
     def note_voice(self, seconds: float) -> None:
-        self.voice_s = _blend(self.voice_s, seconds)
+        self.voice_s = max(_blend(self.voice_s, seconds), seconds / 2)  # a machine that has become busy shows at once
 
     @property
     def token_s(self) -> float:

@@ -14,8 +14,8 @@ from firstword.pipeline.inference.placement import placed
 from firstword.tts import choose_voice, conformance
 from firstword.tts.conformance import phrase, speak
 from firstword.tts.piper import PiperVoice, files
-from firstword.tts.piper.model import STEADY_FRAMES
-from firstword.tts.piper.symbols import Manner, Symbols
+from firstword.tts.piper.symbols import Symbols
+from firstword.tts.windowed import STEADY_FRAMES, Manner
 from firstword.tts.windows import WindowSizes
 from tests.tts.test_piper import PUBLISHED, SENTENCE, unhurried
 

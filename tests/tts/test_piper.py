@@ -10,11 +10,11 @@ from firstword.pipeline.audio.onset import OnsetDetector
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import cache
 from firstword.pipeline.inference.sessions import open_session
-from firstword.tts import choose_voice, conformance
+from firstword.tts import choose_voice, conformance, streaming
 from firstword.tts.conformance import phrase, speak
 from firstword.tts.level import KNEE, amplified, trimmed
 from firstword.tts.phonemes import phonemize
-from firstword.tts.piper import PiperVoice, files, streaming
+from firstword.tts.piper import PiperVoice, files
 from firstword.tts.windows import LARGEST
 
 pytestmark = pytest.mark.anyio
@@ -125,7 +125,7 @@ async def test_the_look_ahead_is_never_played(voice):
 
 
 async def test_text_that_is_spelled_out_at_great_length_loses_no_word(voice, monkeypatch):
-    monkeypatch.setattr(streaming, "MOST_PHONEMES", 30)
+    monkeypatch.setattr(voice._model, "most_phonemes", 30)
     speech = await speak(voice, [phrase("好 ж ☃a \x01b one two")])
     assert len(speech.words) == 6
 
@@ -175,7 +175,7 @@ async def test_a_broken_voice_on_disk_is_explained_and_not_cached(tmp_path, monk
 async def test_a_long_look_ahead_is_cut_before_it_is_encoded(voice, monkeypatch):
     encode, sizes = voice._model.encode, []
     monkeypatch.setattr(
-        voice._model, "encode", lambda words, *rest: sizes.append(len("".join(words))) or encode(words, *rest)
+        voice._model, "encode", lambda words, *a, **k: sizes.append(len("".join(words))) or encode(words, *a, **k)
     )
     await speak(voice, [phrase("We", final=False, ahead="好" * 40)])
     assert sizes[0] < 50

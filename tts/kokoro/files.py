@@ -1,7 +1,8 @@
-"""Finds Kokoro's model and a voice for it, and keeps a copy of the graph that also gives its durations."""
+"""Finds Kokoro's model and a voice for it, and keeps their converted forms in the model cache."""
 
+import json
 import re
-import shutil
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from firstword.pipeline.inference import cache
 
 HUB_REPO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 LANGUAGES = {"a": "en-us", "b": "en-gb", "e": "es", "f": "fr-fr", "h": "hi", "i": "it", "p": "pt-br"}
-RECIPE = 1
+RECIPE = 2
 NAME = re.compile(r"[a-z][fm]_[a-z]+")
 STYLE_SIZE = 256
 
@@ -43,21 +44,41 @@ def styles(name: str) -> NDArray[np.float32]:
 
 
 def _from_hub(name: str) -> Path:
+    """A copy in the voices folder comes first, for those who cannot reach the hub's."""
+    if (own := _own_copy(name)).is_file():
+        return own
     try:
         return cache.download(HUB_REPO, f"voices/{name}.bin")
-    except cache.NotOnHub as error:
+    except FirstwordError as error:
+        from firstword.tts.catalogue import KOKORO
+
+        kind, _, speaker = name.partition("_")
+        if speaker not in KOKORO.get(kind, "").split() and isinstance(error, cache.NotOnHub):
+            raise FirstwordError(f"unknown Kokoro voice {name!r}; `firstword voices --all` lists them") from error
+        cause = "is refused" if isinstance(error, cache.NotOnHub) else "fails"
         raise FirstwordError(
-            f"huggingface.co does not serve the Kokoro voice {name!r}; "
-            f"check the name with `firstword voices --all`, or give its file as kokoro:FOLDER/{name}.bin"
+            f"cannot download the Kokoro voice {name}, since the request for it {cause}; "
+            f"get huggingface.co/{HUB_REPO}/resolve/main/voices/{name}.bin another way, and save it as {own}"
         ) from error
+
+
+def _own_copy(name: str) -> Path:
+    return cache.cache_folder() / "kokoro" / "voices" / f"{name}.bin"
 
 
 def is_cached(name: str) -> bool:
     if not _entry().is_dir():
         return False
+    if not NAME.fullmatch(name) or _own_copy(name).is_file():
+        return True
     from huggingface_hub import try_to_load_from_cache
 
-    return not NAME.fullmatch(name) or isinstance(try_to_load_from_cache(HUB_REPO, f"voices/{name}.bin"), str)
+    return isinstance(try_to_load_from_cache(HUB_REPO, f"voices/{name}.bin"), str)
+
+
+def voice_entry(name: str, rows: NDArray[np.float32]) -> Path:
+    """Where what is measured of one voice belongs."""
+    return cache.entry("kokoro", f"{Path(name).stem}-{zlib.crc32(rows.tobytes()):08x}", recipe=RECIPE)
 
 
 def _entry() -> Path:
@@ -65,24 +86,20 @@ def _entry() -> Path:
 
 
 def prepared() -> Path:
-    """The folder with model.onnx and tokenizer.json, downloaded on first use."""
+    """The folder with the graphs and settings.json, downloaded and converted on first use."""
     return cache.built(_entry(), _convert)
 
 
 def _convert(folder: Path) -> None:
-    import onnx
+    from firstword.tts.kokoro.graphs import write_graphs
 
-    shutil.copyfile(cache.download(HUB_REPO, "tokenizer.json"), folder / "tokenizer.json")
-    published = cache.download(HUB_REPO, "onnx/model.onnx")
+    tokenizer, published = (cache.download(HUB_REPO, name) for name in ("tokenizer.json", "onnx/model.onnx"))
     try:
-        model = onnx.load(published)
-        # Durations are the one thing that it rounds, and it then holds each to one frame or more.
-        [rounded] = [node.output[0] for node in model.graph.node if node.op_type == "Round"]
-        [durations] = [node.output[0] for node in model.graph.node if rounded in node.input]
+        settings = write_graphs(published, folder) | {"ids": json.loads(tokenizer.read_bytes())["model"]["vocab"]}
+    except OSError:
+        raise
     except Exception as error:  # protobuf's errors share no narrower base
         raise FirstwordError(
             f"{published.resolve()} is not Kokoro's graph ({describe(error)}); delete it to have it downloaded again"
         ) from error
-    del model.graph.output[1:]
-    model.graph.output.append(onnx.helper.make_tensor_value_info(durations, onnx.TensorProto.FLOAT, [1, None]))
-    onnx.save(model, folder / "model.onnx")
+    (folder / "settings.json").write_text(json.dumps(settings))

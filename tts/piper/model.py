@@ -1,36 +1,20 @@
 """The three graphs of a cut Piper voice. Every method blocks, so it belongs on a worker thread."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.inference.sessions import Session, device_of, in_precision, open_session, run_in_place
 from firstword.tts.level import gain_for
-from firstword.tts.piper.symbols import Manner, Symbols
+from firstword.tts.piper.symbols import Symbols
+from firstword.tts.windowed import Encoding, Frames, Manner, steady_end
 
 FAITHFUL_DB = 70  # how close windows must come to the whole sentence
-# An accelerator plans anew for each shape, so there the inputs are padded to a few shapes, which are warmed.
-STEADY_IDS, STEADY_FRAMES = 64, 64
-
-Frames = NDArray[np.float32]
-"""Latent frames, shaped (1, channels, time)."""
-
-
-@dataclass(frozen=True)
-class Encoding:
-    latents: Frames
-    starts: list[int]
-    """The frame at which each word starts. The first also takes in the silence before it."""
-    ends: list[int]
-    """The frame at which each word's sound ends, before any pause."""
-    lead: int
-    """The frames before the first phoneme, which may be silence."""
-    first_phoneme: str
+MOST_PHONEMES = 600  # the encoder's memory grows with the square of this; only spelled-out text reaches it
+STEADY_IDS = 768  # on an accelerator, the encoder's input is padded to this, which holds the longest usual sentence
 
 
 class Features(NamedTuple):
@@ -43,20 +27,32 @@ class Features(NamedTuple):
 
 
 class Model:
+    most_phonemes = MOST_PHONEMES
+
     def __init__(self, folder: Path, settings: dict[str, Any], speaker: str = "") -> None:
         self.sample_rate: int = settings["sample_rate"]
         self.hop: int = settings["hop"]
         self.gain: float = settings.get("gain", 1.0)
         self.symbols = Symbols(settings, speaker)
         self.crops: list[tuple[int, int]] = settings["crops"]
+        self.overhead = self.crops[0][1]
         self._context: int = settings["context"]
         self._encoder = open_session(folder / "encoder.onnx")  # durations are rounded up, so they need every bit
         self._flow = open_session(in_precision(folder / "flow.onnx"))
         self._vocoder = open_session(in_precision(folder / "vocoder.onnx", suits_int8=False))  # it would be slower
         self.steady = device_of(self._vocoder) != "cpu"
 
-    def encode(self, sounds: Sequence[str], manner: Manner) -> Encoding:
-        """Latent frames for the sounds of each word."""
+    def sounds(self, words: Sequence[str]) -> list[str]:
+        return self.symbols.sounds(words)
+
+    def sample(self) -> list[str]:
+        return self.symbols.sample()
+
+    def smoothed(self, replaced: Frames, fresh: Frames) -> Frames:
+        return fresh  # the flow blends them
+
+    def encode(self, sounds: Sequence[str], manner: Manner, *, final: bool = True) -> Encoding:
+        """The lack of an end mark is enough to keep a sentence's tune open."""
         ids, firsts, lasts = self.symbols.spell(sounds)
         inputs = self.symbols.inputs(ids, manner, STEADY_IDS if self.steady else 1)
         latents, durations = self._encoder.run(None, _taken(self._encoder, [], inputs))
@@ -90,12 +86,6 @@ class Model:
         audio: Samples = self._vocoder.run(None, _taken(self._vocoder, [tensor], inputs))[0].ravel()
         return audio[start * self.hop - offset * self.hop // rate :][: (end - start) * self.hop]
 
-    def warm_shapes(self, most_phonemes: int) -> None:
-        most_ids = 2 * most_phonemes + 3  # each has a blank after it
-        for count in range(STEADY_IDS, most_ids + STEADY_IDS, STEADY_IDS):
-            inputs = self.symbols.inputs([self.symbols.ids["_"]] * count, Manner())
-            self._encoder.run(None, _taken(self._encoder, [], inputs))
-
     def measure(self) -> dict[str, float]:
         """The gain that suits this voice, and the context that its windows really need."""
         latents = self.encode(self.symbols.sample(), Manner(noise=False)).latents
@@ -111,8 +101,7 @@ class Model:
         return {"gain": gain_for(audio), "context": self._context}
 
     def _padded(self, start: int, end: int) -> int:
-        """A window may take in one frame more: that which an open sentence keeps back."""
-        return end + (start - end) % (STEADY_FRAMES + 1) if self.steady else end
+        return steady_end(start, end) if self.steady else end
 
 
 def _taken(session: Session, leading: list[Any], named: dict[str, Any]) -> dict[str, Any]:

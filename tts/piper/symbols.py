@@ -10,11 +10,7 @@ import numpy as np
 from firstword.pipeline.errors import FirstwordError
 from firstword.tts.level import COUNTING
 from firstword.tts.phonemes import MARKS, phonemize
-
-
-class Manner(NamedTuple):
-    speed: float = 1.0
-    noise: bool = True
+from firstword.tts.windowed import Manner
 
 
 class Spelling(NamedTuple):

@@ -16,10 +16,10 @@ from firstword.tts.function import FunctionVoice
 from firstword.tts.level import amplified, trimmed
 from firstword.tts.local import LocalVoice
 from firstword.tts.piper import files
-from firstword.tts.piper.model import Model
-from firstword.tts.piper.streaming import MOST_PHONEMES, Streaming
-from firstword.tts.piper.symbols import Manner
+from firstword.tts.piper.model import MOST_PHONEMES, Model
 from firstword.tts.piper.whole import WholeModel
+from firstword.tts.streaming import Streaming
+from firstword.tts.windowed import Manner
 
 logger = get_logger(__name__)
 
@@ -55,7 +55,7 @@ class PiperVoice(LocalVoice):
     async def __aenter__(self) -> Self:
         self._model = model = await workers.load(self._load)
         self._restorer = await restorer_for(self.language)
-        self._streaming = Streaming(model, self._restorer) if isinstance(model, Model) else None
+        self._streaming = Streaming(model, self._restorer, self._say_too_slow) if isinstance(model, Model) else None
         if self._restorer or not self._streaming:
             self.accepts = "phrases"
         if not self._streaming:

@@ -7,7 +7,8 @@ from typing import Any
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.inference.sessions import open_session
 from firstword.tts.level import gain_for
-from firstword.tts.piper.symbols import Manner, Symbols
+from firstword.tts.piper.symbols import Symbols
+from firstword.tts.windowed import Manner
 
 
 class WholeModel:

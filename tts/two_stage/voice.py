@@ -16,6 +16,7 @@ from firstword.pipeline.trace import stage
 from firstword.tts.diacritics import restorer_for
 from firstword.tts.level import ROOM_TONE, amplified, trimmed
 from firstword.tts.local import LocalVoice
+from firstword.tts.prebuffer import Prebuffer
 from firstword.tts.timing import timed
 from firstword.tts.two_stage.model import Frames, Model
 from firstword.tts.windows import SMALLEST, WindowSizes
@@ -66,10 +67,11 @@ class TwoStageVoice(LocalVoice):
             await to_thread.run_sync(self._vocode, frames, frames.shape[1] // 2, 2 * SMALLEST)
 
     async def _speak(self, phrases: AsyncIterable[Phrase], speech: Speech) -> None:
+        buffer = Prebuffer(speech, self.sample_rate, self._sizes, self._say_too_slow)
         async for phrase in phrases:
-            await self._say(phrase, speech)
+            await self._say(phrase, buffer)
 
-    async def _say(self, phrase: Phrase, speech: Speech) -> None:
+    async def _say(self, phrase: Phrase, speech: Prebuffer) -> None:
         model, texts = self._model, await self._restored(phrase.text, speech)
         # One claim for every step up to the first sound, so that the LLM cannot slip in between them.
         async with workers.cores().claim(speech.deadline):
@@ -88,11 +90,11 @@ class TwoStageVoice(LocalVoice):
                 kept = audio
         seconds = np.array(spans) * total * model.hop / self.sample_rate
         speech.place(timed(phrase.words, seconds, speech.duration, (len(audio) - len(kept)) / self.sample_rate))
-        await speech.play(kept)
         while done < total:
+            await speech.play(kept)
             async with workers.cores().claim(speech.deadline):
-                audio, done = await self._window(frames, done, speech)
-            await speech.play(audio)
+                kept, done = await self._window(frames, done, speech)
+        await speech.end_phrase(kept, final=True)
 
     async def _window(self, frames: Frames, start: int, speech: Speech) -> tuple[Samples, int]:
         """The next audio, and the frame at which it ends."""

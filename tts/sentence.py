@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from firstword.pipeline.contracts import Phrase, Samples, Word
-from firstword.tts.piper.model import Encoding, Frames
+from firstword.tts.windowed import Encoding, Frames, WindowedModel
 
 
 class Sentence:
@@ -13,12 +13,12 @@ class Sentence:
     to the listener are kept, and the new ones are joined on at that word boundary, before the flow.
     """
 
-    def __init__(self, hop: int) -> None:
+    def __init__(self, model: WindowedModel) -> None:
         self.words: list[Word] = []
         self.latents: Frames = np.zeros((1, 0, 0), np.float32)
         self.rendered = 0
         self.lead, self.first_phoneme = 0, ""
-        self._hop = hop
+        self._model, self._hop = model, model.hop
         self._settled = 0  # later frames belong to the look-ahead: they are context, and never played
         self._open = False
         self._overlap: Samples | None = None
@@ -34,6 +34,7 @@ class Sentence:
         shift = self._settled - starts[known]
         fresh = encoding.latents[..., starts[known] :]
         if known:
+            fresh = self._model.smoothed(self.latents[..., self._settled :], fresh)
             self.latents = np.concatenate([self.latents[..., : self._settled], fresh], axis=-1)
         else:
             self.latents, self.lead, self.first_phoneme = fresh, encoding.lead, encoding.first_phoneme
