@@ -126,6 +126,8 @@ async def _gpu(settings: Settings) -> Outcome:
     from firstword.pipeline.inference.sessions import onnxruntime
 
     meant = providers.resolve(settings.device, onnxruntime)
+    if providers.has_unusable_gpu(onnxruntime):
+        return "note", f"there is an NVIDIA GPU, but local models run on the CPU: {providers.NO_CUDA_BUILD}"
     if not providers.in_use:
         return "ok", f"no local model was loaded; one would ask for {providers.NAMES[meant]}"
     detail = f"local models run on {', '.join(providers.NAMES[device] for device in sorted(providers.in_use))}"

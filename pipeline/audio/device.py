@@ -7,6 +7,7 @@ from typing import Any, Self
 import anyio
 import numpy as np
 
+from firstword.pipeline.audio.buffer_size import BufferSize
 from firstword.pipeline.audio.device_stream import DeviceStream
 from firstword.pipeline.audio.playout import Playout
 from firstword.pipeline.audio.resample import Resampler
@@ -16,7 +17,7 @@ from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.logs import get_logger
 
 MOST_QUEUED_S = 5.0  # synthesis further ahead is wasted by an interruption
-MANY_DROPOUTS = 5
+DROPOUTS_IN_A_REPLY, MANY_DROPOUTS = 3, 5
 SWITCH_INTERVAL_S = 0.001  # Python's default of 5 ms for handing over its lock is half of the device's buffer
 
 logger = get_logger(__name__)
@@ -26,17 +27,20 @@ class DeviceSink:
     """Plays through `device`: part of a name, an index, or None for the default.
 
     The stream stays open between replies, playing silence, so that no reply waits for it to start.
-    `buffer_ms` is the size of the device's buffer, or None for the smallest that it offers.
+    `buffer_ms` is the size of the device's buffer, or None for the smallest that it offers. It grows while the
+    device drops sound, and shrinks again once it has stopped doing so.
     """
 
     def __init__(self, device: str | int | None = None, *, buffer_ms: float | None = None) -> None:
         self.monitor: Callable[[Samples, int, float], None] | None = None
         """Called on the device's thread with each block that it plays, its rate, and when it sounds."""
         self._stream = DeviceStream("output", device, self._fill)
-        self._stream.buffer_s = buffer_ms / 1000 if buffer_ms else None
+        self._buffer = BufferSize(buffer_ms / 1000 if buffer_ms else None)
+        self._stream.buffer_s = self._buffer.seconds
         self._stream.in_use = lambda: not (self._playout.ended or self._playout.paused) or self._playout.playable > 0
         self._playout = Playout(self._stream.rate)
-        self._warned = False
+        self._dropouts = self._counted = 0  # in all, and of this reply's
+        self._openings = 0
 
     @property
     def name(self) -> str:
@@ -83,6 +87,8 @@ class DeviceSink:
         while self._playout.queued:
             await self._wait(self._queued_s)
         await self._until_silent()
+        self._buffer.note_reply()
+        self._resize_buffer()
         self._stream.look_for_lost_devices()
 
     def pause(self) -> None:
@@ -96,6 +102,7 @@ class DeviceSink:
         while self._playout.playable:
             await self._wait(0)
         await self._until_silent()
+        self._resize_buffer()
 
     def position(self) -> Position:
         return self._playout.position(anyio.current_time())
@@ -106,14 +113,29 @@ class DeviceSink:
 
     def _prepare(self, sample_rate: int) -> None:
         self._voice_rate, self._resampler = sample_rate, Resampler(sample_rate, self._stream.rate)
-        self._playout = Playout(self._stream.rate)
+        self._playout, self._counted = Playout(self._stream.rate), 0
+
+    def _resize_buffer(self) -> None:
+        """Opening the stream again makes one more gap, so it is done in mid-reply only if there have been several."""
+        fresh = self._playout.dropouts - self._counted
+        if self._playout.playable and fresh < DROPOUTS_IN_A_REPLY:
+            return
+        self._counted += fresh
+        self._buffer.note_dropouts(fresh, self.latency)
+        if self._buffer.seconds != self._stream.buffer_s:
+            self._stream.buffer_s = self._buffer.seconds
+            self._stream.reopen(rescan=False)
+        if self._dropouts < MANY_DROPOUTS <= self._dropouts + fresh:
+            logger.warning(
+                "The speaker keeps running dry, so its buffer has grown, and replies wait for it; "
+                "close other programs, or set FIRSTWORD_BUFFER_MS=%.0f to start with this size",
+                1000 * (self._buffer.seconds or self.latency),
+            )
+        self._dropouts += fresh
 
     async def _until_silent(self) -> None:
         while (left := self._playout.silent_at - anyio.current_time()) > 0:
             await self._wait(left)
-        if self._playout.dropouts >= MANY_DROPOUTS and not self._warned:
-            self._warned = True
-            logger.warning("The speaker keeps running dry, so this computer is busy; set FIRSTWORD_BUFFER_MS=40")
 
     async def _wait(self, seconds: float) -> None:
         await self._stream.settled()
@@ -122,6 +144,8 @@ class DeviceSink:
                 f"the audio device {self.name!r} stopped; reconnect it, restart the sound server, "
                 "or write a file with --out"
             )
+        if self._playout.playable:
+            self._resize_buffer()
         await anyio.sleep(min(max(seconds, 0.002), 0.1))
 
     def _fill(self, out: Samples, frames: int, times: Any, status: Any) -> None:
@@ -131,7 +155,10 @@ class DeviceSink:
             delay = self.latency
         at = self._clock() + delay
         playout = self._playout
-        if status.output_underflow:
+        if self._openings != self._stream.openings:
+            self._openings = self._stream.openings
+            playout.note_gap(at)
+        elif status.output_underflow:
             playout.note_dropout(at)
         block = playout.read(frames, at)
         out[: len(block), 0] = block

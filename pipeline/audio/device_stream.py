@@ -36,6 +36,7 @@ class DeviceStream:
         self, direction: Direction, device: str | int | None, callback: Callback, *, rate: int = 0, block_s: float = 0
     ) -> None:
         self.name, self.rate, self.latency = "", 48_000, 0.0
+        self.openings = 0
         self.buffer_s: float | None = None
         """What the next opening asks for. None is the smallest that the device offers."""
         self.in_use: Callable[[], bool] = lambda: False
@@ -154,12 +155,14 @@ class DeviceStream:
         )
         self.name, self.rate, self.latency = info["name"], rate, self._stream.latency
         self._called_at, self._finished = time.perf_counter(), False
+        self.openings += 1
         try:
             self._stream.start()
         except BaseException:
             self._close()
             raise
-        self._first_name = self._first_name or self.name
+        if not self._first_name:
+            self._first_name, self._first_seen_at = self.name, self._called_at
         if isinstance(self._wanted, int):  # indexes shift when devices come and go
             self._wanted = f"{self.name}, {info['api']}"
 

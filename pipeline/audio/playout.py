@@ -79,9 +79,13 @@ class Playout:
 
     def note_dropout(self, at: float) -> None:
         """The device itself ran dry, and goes on at `at`."""
-        if self._flowing and self._onset and self.playable:
-            self.dropouts += 1
+        self.dropouts += self.note_gap(at)
+
+    def note_gap(self, at: float) -> bool:
+        """The device has played nothing until `at`. Gives whether that broke the reply's sound."""
+        if broken := bool(self._flowing and self._onset and self.playable):
             self._stalled += max(0.0, at - self.silent_at)
+        return broken
 
     def position(self, now: float) -> Position:
         played = self._read / self.sample_rate - max(0.0, self.silent_at - now)

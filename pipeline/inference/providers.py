@@ -22,6 +22,10 @@ FIXES = {
     "cuda": "it needs an NVIDIA driver and firstword's `cuda` extra; install those, or use --device cpu",
     "coreml": "it needs macOS; use --device cpu",
 }
+NO_CUDA_BUILD = (
+    "this ONNX Runtime has no CUDA, and the `cuda` extra installs nothing except on x86-64 Linux and Windows; "
+    "replace onnxruntime with an onnxruntime-gpu that is built for this machine, or use --device cpu"
+)
 
 in_use: set[str] = set()
 """The devices that this process's models have loaded on."""
@@ -38,7 +42,13 @@ def resolve(device: str, runtime: ModuleType) -> str:
         return "cpu"
     if device == "coreml" and NAMES[device] in offered:
         return device
+    if device == "cuda" and NAMES[device] not in offered:
+        raise FirstwordError(f"the device cuda is not available: {NO_CUDA_BUILD}")
     raise missing(device)
+
+
+def has_unusable_gpu(runtime: ModuleType) -> bool:
+    return NAMES["cuda"] not in runtime.get_available_providers() and has_nvidia_gpu()
 
 
 def listed(device: str) -> list[tuple[str, dict[str, Any]]]:

@@ -105,3 +105,11 @@ def test_cuda_does_not_search_for_algorithms_on_each_new_shape():
         ("CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC"}),
         ("CPUExecutionProvider", {}),
     ]
+
+
+def test_a_runtime_without_cuda_says_that_the_extra_will_not_help(monkeypatch):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+    monkeypatch.setattr(providers, "has_nvidia_gpu", lambda: True)
+    assert providers.has_unusable_gpu(onnxruntime) and providers.resolve("auto", onnxruntime) == "cpu"
+    with pytest.raises(FirstwordError, match="extra installs nothing except on x86-64"):
+        providers.resolve("cuda", onnxruntime)
