@@ -1,4 +1,4 @@
-"""Choosing, losing and finding devices, on a stand-in for PortAudio. tests/agent/cli/test_device.py has the real one."""
+"""Choosing, losing and finding devices, on a stand-in for PortAudio. The tests of the commands use the real one."""
 
 import asyncio
 import sys
