@@ -13,7 +13,7 @@ from firstword.pipeline.inference import cache
 
 HUB_REPO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 LANGUAGES = {"a": "en-us", "b": "en-gb", "e": "es", "f": "fr-fr", "h": "hi", "i": "it", "p": "pt-br"}
-RECIPE = 2
+RECIPE = 3
 NAME = re.compile(r"[a-z][fm]_[a-z]+")
 STYLE_SIZE = 256
 

@@ -13,12 +13,15 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from firstword.pipeline.inference.fourier import fourier_convolution
 from firstword.pipeline.inference.graph import WEIGHTS_FILE, GraphBuilder, floats, model_of
 from firstword.tts.kokoro.margins import DECODER_MARGIN, FEATURE_MARGIN, SOURCE_MARGIN
 from firstword.tts.kokoro.published import Published
 
 KERNELS = (3, 7, 11)  # of the three residual blocks that follow each upsampling
 REACH = 12  # of a residual block, in half kernels: three layers dilated by 1, 3 and 5, and three plain ones
+# By channels and kernel size. Longer blocks save multiplications, but have more weights to read for each window.
+FOURIER_BLOCKS = {(256, 7): 16, (256, 11): 20, (128, 7): 24, (128, 11): 28}
 
 
 class Signal(NamedTuple):
@@ -26,12 +29,15 @@ class Signal(NamedTuple):
 
     name: str
     margin: int
+    time_axis: int = 3
+    """It is 0 for one shaped (time, channels)."""
 
 
 def write_graphs(source: Path, folder: Path) -> dict[str, Any]:
     """Write four graphs that share one file of weights, and return how the harmonic source is mixed."""
     with (folder / WEIGHTS_FILE).open("wb") as weights:
-        published = Published(source, GraphBuilder(weights))
+        published = Published(source, GraphBuilder(weights), folder)
+        weights.flush()
         for name, build in (("decoder", _decoder), ("generator", _generator)):
             layers = _Layers(published, GraphBuilder(weights))
             onnx.save(layers.finish(name, build(layers)), folder / f"{name}.onnx")
@@ -90,16 +96,22 @@ def _generator(layers: "_Layers") -> Signal:
 
 
 def _residual_block(layers: "_Layers", x: Signal, name: str) -> Signal:
+    """Nine tenths of the model's work is in these."""
+    (kernel, _), _ = layers.published.layer(f"{name}/convs1.0")
+    block = FOURIER_BLOCKS.get((kernel.dims[0], kernel.dims[2]))
+    if block:
+        x = layers.transposed(x)
     for number in range(3):
         y = x
         for half in (1, 2):
-            alpha = layers.published.parameter(f"{name}.alpha{half}.{number}")[..., None]
+            alpha = layers.published.parameter(f"{name}.alpha{half}.{number}").reshape(-1 if block else (-1, 1, 1))
             y = layers.norm(y, f"{name}/adain{half}.{number}")
             sine = layers.apply("Sin", layers.apply("Mul", y, alpha))  # the snake activation
             y = layers.join("Add", y, layers.apply("Mul", layers.join("Mul", sine, sine), 1 / alpha))
-            y = layers.conv(y, f"{name}/convs{half}.{number}")
+            layer = f"{name}/convs{half}.{number}"
+            y = layers.fourier_conv(y, layer, block) if block else layers.conv(y, layer)
         x = layers.join("Add", x, y)
-    return x
+    return layers.transposed(x) if block else x
 
 
 class _Layers:
@@ -118,16 +130,17 @@ class _Layers:
         return model_of(helper.make_graph(nodes, name, self._inputs, [floats("output")], self._graph.constants))
 
     def apply(self, kind: str, x: Signal, *weights: Any, **attributes: Any) -> Signal:
-        return Signal(self._graph.op(kind, [x.name, *map(self._constant, weights)], **attributes), x.margin)
+        return x._replace(name=self._graph.op(kind, [x.name, *map(self._constant, weights)], **attributes))
 
     def join(self, kind: str, *signals: Signal, **attributes: Any) -> Signal:
         margin = min(signal.margin for signal in signals)
-        return Signal(self._graph.op(kind, [self.crop(each, margin).name for each in signals], **attributes), margin)
+        name = self._graph.op(kind, [self.crop(each, margin).name for each in signals], **attributes)
+        return Signal(name, margin, signals[0].time_axis)
 
     def crop(self, x: Signal, margin: int) -> Signal:
         if (spare := x.margin - margin) < 0:
             raise ValueError("a layer reaches further than was expected")
-        return Signal(self._slice(x, spare, -spare, axis=3), margin) if spare else x
+        return Signal(self._slice(x, spare, -spare, x.time_axis), margin, x.time_axis) if spare else x
 
     def channels(self, x: Signal, start: int, end: int) -> Signal:
         return Signal(self._slice(x, start, end, axis=1), x.margin)
@@ -135,6 +148,9 @@ class _Layers:
     def norm(self, x: Signal, name: str) -> Signal:
         count = len(self.published.parameter(f"{name}.fc.bias")) // 2
         self._inputs += [floats(f"{name}.{part}", [count]) for part in ("scale", "shift")]
+        if not x.time_axis:
+            scaled = self._graph.op("Mul", [x.name, f"{name}.scale"])
+            return x._replace(name=self._graph.op("Add", [scaled, f"{name}.shift"]))
         neutral = [self._constant(np.full(count, value, np.float32)) for value in (0, 1)]
         inputs = [x.name, f"{name}.scale", f"{name}.shift", *neutral]
         return Signal(self._graph.op("BatchNormalization", inputs, epsilon=0.0), x.margin)  # it takes one pass
@@ -144,6 +160,19 @@ class _Layers:
         [stride], [dilation] = sizes["strides"], sizes["dilations"]
         y = self.apply("Conv", x, *weights, strides=[1, stride], dilations=[1, dilation])
         return Signal(y.name, (x.margin - sizes["pads"][0]) // stride)
+
+    def fourier_conv(self, x: Signal, name: str, block: int) -> Signal:
+        (kernel, bias), sizes = self.published.layer(name)
+        y = fourier_convolution(self._graph, x.name, self.published.values(kernel), sizes["dilations"][0], block)
+        return self.apply("Add", Signal(y, x.margin - sizes["pads"][0], 0), bias)
+
+    def transposed(self, x: Signal) -> Signal:
+        """From either shape to the other."""
+        if x.time_axis:
+            rows = self._graph.op("Squeeze", [x.name, self._graph.integers(0, 2)])
+            return Signal(self._graph.op("Transpose", [rows]), x.margin, 0)
+        rows = self._graph.op("Transpose", [x.name])
+        return Signal(self._graph.op("Unsqueeze", [rows, self._graph.integers(0, 2)]), x.margin)
 
     def upsample(self, x: Signal, name: str, delay: int = 0) -> Signal:
         """Keeps only the steps that got all their input. The published graph pads `delay` steps before it."""
@@ -167,7 +196,7 @@ class _Layers:
         )
         if isinstance(weight, onnx.TensorProto) and len(weight.dims) == 3:
             tensor.dims.insert(2, 1)
-        tensor.name = f"weight.{len(self._graph.constants)}"
+        tensor.name = f"constant.{len(self._graph.constants)}"
         self._graph.constants.append(tensor)
         return tensor.name
 

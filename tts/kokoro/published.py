@@ -1,5 +1,6 @@
 """Kokoro's graph as it was published: its layers by name, and the parts that are used as they are."""
 
+import copy
 import re
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,11 @@ LARGE = 20_000  # bytes
 class Published:
     """Layers are named as in the model's source, such as `generator/ups.0`. One that is missing is a `KeyError`.
 
-    Large weights are moved to the file of `store`, which all the graphs that are made from this one share.
+    Large weights are moved to the file of `store` in `folder`, which all the graphs that are made from this one share.
     """
 
-    def __init__(self, path: Path, store: GraphBuilder) -> None:
+    def __init__(self, path: Path, store: GraphBuilder, folder: Path) -> None:
+        self._folder = folder
         self._model = onnx.load(path)
         graph = self._model.graph
         for tensor in graph.initializer:
@@ -54,8 +56,11 @@ class Published:
         weights = [self._weights[each] for each in node.input if each in self._weights]
         return weights, {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
+    def values(self, tensor: onnx.TensorProto) -> NDArray[Any]:
+        return numpy_helper.to_array(copy.copy(tensor), str(self._folder))  # reading it changes it
+
     def parameter(self, name: str) -> NDArray[Any]:
-        return numpy_helper.to_array(self._weights[f"decoder.decoder.{name.replace('/', '.')}"])
+        return self.values(self._weights[f"decoder.decoder.{name.replace('/', '.')}"])
 
     def harmonics(self) -> dict[str, Any]:
         """How the source mixes its harmonics."""

@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -154,3 +155,40 @@ def test_a_sound_server_that_is_frozen_from_the_start_gives_a_file_and_says_why(
     done = firstword("say", "Hi.", "--voice", "espeak", env=card.env, cwd=tmp_path)
     assert done.returncode == 0 and "the sound server does not answer" in done.stderr
     assert (tmp_path / "firstword-1.wav").stat().st_size > 1000
+
+
+HEADSET = """
+import sys
+import anyio, numpy as np
+from firstword.agent.hearing import Microphone
+from firstword.pipeline.audio import DeviceSink
+
+async def main():
+    async with DeviceSink(buffer_ms=60) as sink, Microphone() as microphone:
+        print("open", flush=True)
+        last = anyio.current_time()
+        async for frame in microphone:
+            if frame.at - last > 0.45:  # it is looked for every half second
+                break
+            last = frame.at
+        sink.begin(8000)
+        await sink.write(np.sin(np.arange(2400) / 4, dtype="f") / 2)
+        await sink.drain()
+        async for frame in microphone:  # which hears the card's own output
+            if frame.samples.max(initial=0) > 0.3:
+                return
+
+anyio.run(main)
+"""
+
+
+@pytest.mark.peers
+def test_a_speaker_and_a_microphone_that_go_away_and_come_back_both_work_again(card):
+    with running([sys.executable, "-P", "-c", HEADSET], env=card.env, **PIPES) as process:
+        assert process.stdout.readline() == "open\n"
+        card.server.kill()
+        card.server.wait()  # or its successor would take it to be running
+        assert any("waiting for it to be plugged in again" in line for line in iter(process.stderr.readline, ""))
+        with running(card.server.args, env=card.env, stderr=subprocess.DEVNULL):
+            assert process.wait(30) == 0
+        assert "Listening again" in process.stderr.read()
