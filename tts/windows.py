@@ -5,7 +5,6 @@ from collections import deque
 SMALLEST, LARGEST = 6, 128  # frames, of 12 to 25 ms each
 HEADROOM = 4  # a window plays for this many times as long as the next one takes
 LONGEST_STEP_S = 0.04  # an interruption, or another listener, has to wait for the step that has begun
-CROWDED_STEP = 0.35  # the share of the wait for other listeners by which a step may be longer
 REMEMBERED = 32  # steps, which is a reply or two
 MARGIN, WAKING_S = 1.2, 0.01  # on top of a slow step: for chance, and for the threads that hand its audio on
 
@@ -47,9 +46,7 @@ class WindowSizes:
         lasting = self._least() + max(0.0, 2 * crowding_s - max(0.0, time_left) / 2) / self._frame_s
         if time_left <= 0:  # nothing plays until it has this much in hand
             lasting = max(lasting, min(self.slow_step_s / self._frame_s + 2, self._largest()))
-        # Listeners who share the cores already allow for a wait, and larger windows spend less on context.
-        largest = self._largest() + crowding_s * CROWDED_STEP * self.speed / self._frame_s
-        return int(min(max(min(affordable, largest), lasting), LARGEST))
+        return int(min(max(min(affordable, self._largest()), lasting), LARGEST))
 
     @property
     def _slowdown(self) -> float:

@@ -10,12 +10,12 @@ from firstword.pipeline.audio.onset import OnsetDetector
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import cache
 from firstword.pipeline.inference.sessions import open_session
-from firstword.tts import choose_voice, conformance, streaming
+from firstword.tts import choose_voice, conformance, prebuffer, streaming
 from firstword.tts.conformance import phrase, speak
 from firstword.tts.level import KNEE, amplified, trimmed
 from firstword.tts.phonemes import phonemize
 from firstword.tts.piper import PiperVoice, files
-from firstword.tts.windows import LARGEST
+from firstword.tts.windows import LARGEST, WindowSizes
 
 pytestmark = pytest.mark.anyio
 
@@ -186,3 +186,15 @@ async def test_a_damaged_cache_entry_says_what_to_delete(tmp_path, monkeypatch):
     files.cache_entry(PiperVoice().name).mkdir(parents=True)
     with pytest.raises(FirstwordError, match="delete that folder"):
         await PiperVoice().__aenter__()
+
+
+async def test_on_a_machine_that_is_too_slow_a_clause_is_held_until_it_is_whole_and_that_is_said_once(
+    voice, monkeypatch, caplog
+):
+    monkeypatch.setattr(WindowSizes, "load", 100.0)
+    monkeypatch.setattr(prebuffer, "NOTICEABLE_S", 0.0)
+    monkeypatch.setattr(prebuffer, "LONGEST_HOLD_S", 600)
+    monkeypatch.setattr(voice, "_told_too_slow", [])
+    speech = await speak(voice, [phrase("The sky looks blue to us."), phrase("The grass looks green.")])
+    assert len(speech.chunks[0]) / voice.sample_rate >= speech.words[5].end - 0.03
+    assert len(caplog.messages) == 1 and "choose a faster --voice" in caplog.text

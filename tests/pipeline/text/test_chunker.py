@@ -106,3 +106,13 @@ def test_whatever_the_timing_every_word_goes_once_and_in_order(steps, accepts, c
     while not made.done:
         said += made.take(now, 0).text.split()
     assert said == [word for word, _, _ in steps]
+
+
+def test_a_voice_that_needs_a_longer_opening_gets_it_unless_the_sentence_ends_first():
+    made, short = (Chunker("early", "open_sentences", 300, Pace(), opening_s=0.5) for _ in range(2))
+    made.add(words("Well, the"), "morning")
+    assert taken(made) is None
+    made.add(words("morning"), "tra")
+    assert taken(made) == ("Well, the morning", False, "tra")
+    short.add(words("No."))
+    assert taken(short) == ("No.", True, "")
