@@ -63,7 +63,7 @@ class Prebuffer:
         while self._breaks and self._breaks[0][0] < sent - NEAR_S:
             self._breaks.popleft()
         breaks = [*self._breaks, *([] if ends_clause is None else [(ready, ends_clause)])]
-        until = self._safe_until(sent, ready, queued, breaks, encoding_s)
+        until = ready if ends_clause else self._safe_until(sent, ready, queued, breaks, encoding_s)
         if queued <= NEAR_S and until <= sent < ready:
             self._waiting_since = now if self._waiting_since is None else self._waiting_since
             if now - self._waiting_since > LONGEST_HOLD_S:

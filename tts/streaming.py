@@ -41,13 +41,16 @@ class _Urgency(NamedTuple):
 
 
 class Streaming:
-    """`opening_s` is the least speech that the model needs to start a sentence well."""
+    """`opening_s` is for a model whose encoder is slow: the least speech with which it starts a sentence.
+
+    Such a model also splits a later phrase if it could not encode all of it in time.
+    """
 
     def __init__(
         self, model: WindowedModel, restorer: Restorer | None, on_slow: Callable[[], None], opening_s: float = 0.0
     ) -> None:
         self.model, self._restorer, self._on_slow = model, restorer, on_slow
-        self._opening_s = max(opening_s, OPENING_S)
+        self._opening_s, self._slow_encoder = max(opening_s, OPENING_S), opening_s > 0
         self._frame_s = model.hop / model.sample_rate
         self._sizes = WindowSizes(self._frame_s, model.overhead)
         self._character_s = 0.0  # how long each takes to encode
@@ -86,7 +89,7 @@ class Streaming:
         words, known = phrase.words, len(Phrase(tuple(sentence.words)).text)
         spare_s = speech.deadline - anyio.current_time() - self._sizes.slow_step_s
         encoding_s = self._encoding_s(known + len(phrase.text))
-        if not phrase.hurry and encoding_s <= max(spare_s, QUICK_ENCODING_S):
+        if not phrase.hurry and (not self._slow_encoder or encoding_s <= max(spare_s, QUICK_ENCODING_S)):
             return 0
         least_s = (self._opening_s + 2 * workers.cores().crowding_s) * manner.speed
         counts = [count for count in range(1, len(words) - 2 * WORDS_AHEAD) if shortest_time(words[:count]) >= least_s]

@@ -100,7 +100,9 @@ async def test_speed_changes_the_length_and_leaves_the_voice_itself_alone(voice)
 
 async def test_a_long_phrase_that_is_waited_for_starts_from_its_first_words(voice, monkeypatch):
     encode, counts = voice._model.encode, []
-    monkeypatch.setattr(voice._model, "encode", lambda words, how: counts.append(len(words)) or encode(words, how))
+    monkeypatch.setattr(
+        voice._model, "encode", lambda words, *a, **k: counts.append(len(words)) or encode(words, *a, **k)
+    )
     hurried = await unhurried(voice, replace(phrase(SENTENCE), hurry=True))
     assert counts == [4, 16]
     assert [time.word.text for time in hurried.words] == SENTENCE.split()

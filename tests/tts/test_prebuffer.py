@@ -9,6 +9,7 @@ import pytest
 
 from firstword.agent import Agent
 from firstword.pipeline.contracts import WordTime
+from firstword.tts import conformance
 from firstword.tts.prebuffer import NEAR_S, Prebuffer
 from firstword.tts.windows import WindowSizes
 from tests.fakes import RATE, Recorder, on_virtual_clock, scripted
@@ -104,3 +105,11 @@ async def test_a_machine_that_freezes_in_mid_reply_leaves_the_listener_between_w
 async def test_a_very_slow_voice_is_not_taken_for_a_dead_one():
     turn, gaps = await heard(Windowed(itertools.repeat(0.12)))
     assert turn.error is None and not inside_words(gaps)
+
+
+@on_virtual_clock
+async def test_the_last_scrap_of_a_reply_is_never_kept_back():
+    speech, sizes = conformance.Collector(RATE), Windowed(itertools.repeat(0.5)).sizes
+    buffer = Prebuffer(speech, RATE, sizes, lambda: None)
+    await buffer.end_phrase(np.ones(FRAME, np.float32), final=True)
+    assert len(speech.audio) == FRAME
