@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from firstword.agent.llm import choose_llm
 from firstword.agent.settings import Settings
 from firstword.pipeline.chain import Chain, Link
+from firstword.pipeline.clock import refine_loop_clock
 from firstword.pipeline.contracts import LanguageModel, Voice
 from firstword.pipeline.errors import FirstwordError, contained, describe, ungrouped
 from firstword.pipeline.inference import workers
@@ -103,6 +104,7 @@ class Backends:
 
     async def open(self, *backends: object) -> None:
         """Enter those that are context managers and are not open yet."""
+        refine_loop_clock()
         if self._settings.device not in ("auto", "cpu"):  # or a chain would go on without a device that is missing
             from firstword.pipeline.inference.sessions import device_to_use
 

@@ -74,7 +74,7 @@ class Phrases:
         words = self._reader.feed(token.text)
         if token.breaks:
             words += self._reader.pause(long=True)
-        self._pace.note_token(len(words), token.at)
+        self._pace.note_token(len(words), token.at, breaks=token.breaks)
         self._chunker.add(words, self._reader.ahead)
 
         self._ending = (self._ending + token.text)[-REMEMBERED:]

@@ -50,7 +50,7 @@ class Reply:
         self._sample_rate = voice.sample_rate
         self._tokens, self._unread = anyio.create_memory_object_stream[Token](TOKENS_QUEUED)
         reader = Reader(voice.language, style.pronunciations)
-        chunker = Chunker(style.chunking, voice.accepts, voice.longest_phrase, pace)
+        chunker = Chunker(style.chunking, voice.accepts, voice.longest_phrase, pace, getattr(voice, "opening_s", 0.0))
         phrases = Phrases(self._unread, reader, chunker, pace, sink)
         self._synthesis = VoiceStage(voice, phrases, sink, style, pace, marks, on_words)
         self._scope = anyio.CancelScope()

@@ -21,21 +21,24 @@ class Pace:
         self._tokens = 0
         self._first_at = self.last_token_at = 0.0
         self._words = 0
+        self._broken = False
 
     def begin_reply(self) -> None:
         if self._tokens > 1:
             self._usual_hiccup_s = _blend(self._usual_hiccup_s, self._hiccup_s)
         self._tokens, self._words, self._hiccup_s = 0, 0, 0.0
 
-    def note_token(self, words: int, at: float) -> None:
-        """A token arrived, and settled this many words."""
+    def note_token(self, words: int, at: float, *, breaks: bool = False) -> None:
+        """A token arrived, and settled this many words. The wait after one that `breaks` is a tool's, not the LLM's."""
         if not self._tokens:
             self._first_at = at
+        elif self._broken:
+            self._first_at += at - self.last_token_at
         elif self._tokens < OPENING_TOKENS:
             self._hiccup_s = max(self._hiccup_s, at - self.last_token_at)
         self._tokens += 1
         self._words += words
-        self.last_token_at = at
+        self.last_token_at, self._broken = at, breaks
 
     def note_voice(self, seconds: float) -> None:
         self.voice_s = max(_blend(self.voice_s, seconds), seconds / 2)  # a machine that has become busy shows at once

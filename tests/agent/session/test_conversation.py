@@ -200,7 +200,7 @@ async def test_a_holding_phrase_covers_only_a_slow_tool_and_is_not_the_first_wor
     assert caller.heard == [*heard, "It is free."]
     assert (turn.heard, turn.stall_ms, said(caller)[-1]) == ("It is free.", 0, "It is free.")
     assert turn.waits["tool"] == pytest.approx(seconds * 1000, abs=1)
-    assert turn.ttfaw_ms == pytest.approx(seconds * 1000 + 460, abs=30)
+    assert turn.ttfaw_ms == pytest.approx(seconds * 1000 + 420, abs=30)
     assert turn.waits["other"] < 1
 
 
