@@ -4,11 +4,14 @@ import atexit
 import ctypes
 import functools
 import itertools
+import os
 import re
 import shutil
+import sys
 import tempfile
 import threading
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,14 +58,45 @@ def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(espeakng_loader.get_library_path())
     library.espeak_TextToPhonemes.restype = ctypes.c_char_p
     library.espeak_ListVoices.restype = ctypes.POINTER(ctypes.POINTER(_Voice))
-    data = Path(espeakng_loader.get_data_path())
-    if len(bytes(data)) > LONGEST_DATA_PATH:
-        nearby = tempfile.mkdtemp(prefix="espeak")
-        atexit.register(shutil.rmtree, nearby, ignore_errors=True)
-        data = shutil.copytree(data, Path(nearby, data.name))
+    data = reachable(Path(espeakng_loader.get_data_path()))
     if library.espeak_Initialize(NO_DEVICE, 0, bytes(data), DO_NOT_EXIT) <= 0:
         raise FirstwordError(f"espeak-ng cannot read its data in {data}; reinstall espeakng-loader")
     return library
+
+
+def reachable(data: Path, *, ascii_only: bool = sys.platform == "win32") -> Path:
+    """The data folder under a path that espeak-ng can open: a short one, and on Windows one in ASCII.
+
+    There it opens files in the ANSI code page, so it finds nothing under a user name such as "Zoë".
+    """
+
+    def usable(path: Path) -> Path | None:
+        names = (path, _short_name(path))
+        return next((n for n in names if len(bytes(n)) <= LONGEST_DATA_PATH and (str(n).isascii() or not ascii_only)), None)
+
+    if found := usable(data):
+        return found
+    # The temporary folder is under the user's name too, so folders that all users share come next.
+    for folder in filter(None, (tempfile.gettempdir(), os.environ.get("PUBLIC"), os.environ.get("PROGRAMDATA"))):
+        with suppress(OSError):
+            nearby = Path(tempfile.mkdtemp(prefix="espeak", dir=folder))
+            atexit.register(shutil.rmtree, nearby, ignore_errors=True)
+            (copy := nearby / data.name).mkdir()
+            if found := usable(copy):
+                shutil.copytree(data, copy, dirs_exist_ok=True)
+                return found
+    raise FirstwordError(
+        f"espeak-ng cannot open its data in {data}; set TMPDIR to a writable folder with a short name in ASCII"
+    )
+
+
+def _short_name(path: Path) -> Path:
+    """The 8.3 name that Windows keeps for a file, on most disks."""
+    if sys.platform == "win32":
+        name = ctypes.create_unicode_buffer(260)
+        if 0 < ctypes.windll.kernel32.GetShortPathNameW(str(path), name, len(name)) < len(name):
+            return Path(name.value)
+    return path
 
 
 def _set_to(language: str) -> ctypes.CDLL:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from firstword.tts import espeak
+from firstword.tts.heteronyms import respelled
 
 MARKS = ",;:.!?"
 UNSTRESSED = str.maketrans("ˌ", "ˈ")
@@ -13,7 +14,7 @@ UNSTRESSED = str.maketrans("ˌ", "ˈ")
 def phonemize(words: Sequence[str], language: str) -> list[str]:
     """One string for each word, with its mark and the space after it. Joined, they are the sentence."""
     result: list[str] = []
-    for clause in _clauses(words):
+    for clause in _clauses(respelled(words, language)):
         bare = [word.rstrip(MARKS) for word in clause]
         sounds = _by_word(espeak.phonemes(" ".join(bare), language), bare, language)
         sounds[-1] += clause[-1][len(bare[-1]) :][:1] + " "

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from unicode_rbnf import RbnfEngine
 
-from firstword.pipeline.text.cursor import Cursor, Spoken
+from firstword.pipeline.text.cursor import Cursor, Spoken, table
 
 SHADDA = "\u0651"
 _MOST_DIGITS = 12
@@ -25,6 +25,7 @@ _BETWEEN_NUMBERS = (
 )
 _UNITS = {"%": "بالمئة", "°": "درجة", "$": "دولار", "€": "يورو", "£": "جنيه"}
 _SIGNS = _UNITS | {"+": "زائد", "=": "يساوي", "×": "في", "÷": "على", "&": "و"}
+WORDS = _SIGNS | table("− ناقص, / على, ² تربيع, ³ تكعيب, ^ أس, √ جذر, yes نعم, no لا, rating {} من {} نجوم")
 _NOT_SPOKEN = re.compile(r"[^\w\s\u0300-\u036f\u064b-\u0652\u0670.,'’-]|_")
 # One, two, and three to ten of each.
 _SCALES = (

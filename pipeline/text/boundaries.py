@@ -3,6 +3,7 @@
 import re
 
 from firstword.pipeline.contracts import Boundary
+from firstword.pipeline.text import lists
 from firstword.pipeline.text.cursor import Cursor, Vocabulary
 from firstword.pipeline.text.tokens import Gap, Token
 
@@ -30,18 +31,30 @@ _LIST_MARKER = re.compile(r"\d{1,3}|[a-hA-H]|[ivx]{1,4}")
 # Abbreviations, by what their full stop can mean. These lead into another word, so it never ends a sentence.
 _TITLES = Vocabulary(
     "mr mrs ms mx messrs prof rev fr hon gov sen rep pres gen col maj capt lt sgt cpl adm cmdr det supt mt ft dr st "
-    "sra srta dra mme mlle hr sig"
+    "sra srta dra dña lic ing av avda mme mlle mgr hr sig dott avv dhr mevr"
 )
-_LEADS_ON = Vocabulary("e.g i.e vs cf viz approx esp incl excl a.k.a vol vols bzw ggf evtl vgl z.b d.h p.ej")
+_LEADS_ON = Vocabulary(
+    "e.g i.e vs cf viz approx esp incl excl a.k.a vol vols bzw ggf evtl vgl z.b d.h inkl zzgl p.ej aprox "
+    "np tzw tzn tj m.in ul św inż płk doc "
+    "проф акад доц ул пер просп св тов гр напр т.е т.к т.н вул "
+    "δρ καθ αγ π.χ κα "
+    "डॉ डा प्रो श्री श्रीमती सुश्री कु पं स्व सौ रु ई ए बी सी डी एफ एच जे के एल एम एन पी आर एस टी वी "
+    "ড ডা ডাঃ মো মোঃ প্রফ திரு திருமதி டாக் డా ಡಾ ഡോ ડૉ ડો પ્રો ਡਾ ਪ੍ਰੋ ดร ศ รศ ผศ นพ น.ส "
+    "د أ أ.د پروف פרופ דר"
+)
+# These lead into a name unless a number comes first: "г. Казань", but "в 2020 г. Он".
+_BEFORE_NAME = Vocabulary("г им пос пл обл κ")
 # These are abbreviations only before a number. Elsewhere most are ordinary words.
 _BEFORE_NUMBER = Vocabulary(
     "no nos nr núm fig figs p pp pág vol vols ch chap sec sect art para eq ex ext tel apt ste rm op ver v c ca est "
-    "jan feb mar apr jun jul aug sep sept oct nov dec rs"
+    "jan feb mar apr jun jul aug sep sept oct nov dec rs n° nº n.º bldg fl flr rte exp "
+    "ok godz str env abs д кв стр рис тел ок корп"
 )
 # These end a sentence when a capital follows.
 _BEFORE_LOWER_CASE = Vocabulary(
     "etc al usw esq ft lb lbs oz fl tsp tbsp qt pt gal yd yds mi sq cu hr hrs mins secs yr yrs mo mos wk wks doz "
-    "avg misc pkg govt dept est jan feb apr jun jul aug sep sept oct nov dec"
+    "avg misc pkg govt dept est jan feb apr jun jul aug sep sept oct nov dec st ct pl cir ter terr trl fl flr bldg "
+    "itd itp tys godz zł ok тыс млн млрд руб коп мин сек др гг см шт"
 )
 _UNITS_AFTER_NUMBER = Vocabulary("in min sec kg km cm mm ml mg g m mph am pm")
 # These often stand inside a name, so it takes a word that typically opens a sentence to end one.
@@ -65,7 +78,15 @@ _OPENING_WORDS = Vocabulary(
 )
 _BEFORE_LETTER = Vocabulary("a an plan option vitamin grade type letter size gate exit group hepatitis")
 _ON_A_STREET = Vocabulary("on onto along down off")
-_COMPASS = Vocabulary("n s e w ne nw se sw north south east west suite ste apt unit")
+_PARTS_OF_ADDRESS = Vocabulary("n s e w ne nw se sw n.e n.w s.e s.w north south east west suite ste apt unit bldg")
+_NAMES_WITH_A_MARK = Vocabulary("yahoo jeopardy wham panic yum oklahoma ahoy mia joomla e moulin rouge")
+_REPORTING_VERBS = Vocabulary(
+    "said says asked asks replied answered shouted yelled cried called whispered exclaimed wondered added muttered"
+)
+_NEW_CLAUSE = Vocabulary("i i'm how what why where you we it it's let's that's")
+_OPENS_A_TIME = Vocabulary("at by around before after until from")
+_QUOTING_PARTICLES = "とっなをがの"
+_LONGEST_REFERENCE = 6
 _LARGER_UNITS = Vocabulary("ft lb lbs hr hrs")
 _ALSO_WORDS = frozenset(["no", "art", "fig", "sec", "ex", "chap"])
 _UNFINISHED_PHRASE = Vocabulary("a an the of to in on at by for from with and or but is are was were that as")
@@ -75,18 +96,24 @@ def break_after(cursor: Cursor) -> tuple[str, Boundary]:
     token = cursor.token
     lead, character = cursor.following()
     trail = token.trail.translate(_MARKS)
-    if not trail and not lead and character and token.gap is Gap.SPACE:
+    if not trail and not lead and character and token.gap is Gap.SPACE and token.place.next_marker[:1] != character:
         return "", "word"
     stop = "?" if "?" in trail else "!" if "!" in trail else "." if "." in trail else ""
     pause = next((mark for mark in ";:," if mark in trail), "," if _DASH_OR_BRACKET.search(trail) else "")
     if not character:
         return stop or (":" if pause == ":" else "." if token.gap is Gap.BLOCK else pause), "sentence"
+    if token.place.is_marker and token.gap <= Gap.SPACE and _is_followed_as_a_marker(cursor):
+        return ",", "clause"
+    if token.place.next_marker and (boundary := _break_before_item(cursor, lead, character, stop, pause)):
+        return stop or ("." if boundary == "sentence" else pause or ","), boundary
     if stop and not trail.rstrip('"”’)').endswith((",", ";", ":")):
         if _is_list_marker(cursor):
             return ",", "clause"
         if _ends_sentence(cursor, trail, stop):
             return stop, "sentence"
-        if stop != "." or _ELLIPSIS.search(trail):
+        if trail in ("!", "?") and _is_name_with_a_mark(cursor):
+            return "", "word"
+        if stop != "." or _CLOSED.search(trail) and "(" in lead or _ELLIPSIS.search(trail):
             return ",", "clause"
     if pause:
         return pause, "clause"
@@ -102,6 +129,8 @@ def looks_finished(cursor: Cursor) -> bool:
     if token.gap in (Gap.LINE, Gap.SHORT_LINE, Gap.BLOCK) or "?" in trail or "!" in trail:
         return True
     if "." not in trail or _ELLIPSIS.search(trail) or token.trail.endswith((",", ";", ":")):
+        return False
+    if token.place.is_marker:
         return False
     if token.trail[0] != "." or _CLOSED.search(trail):
         return True
@@ -129,7 +158,16 @@ def follows_a_name(cursor: Cursor) -> bool:
 
 def is_in_an_address(cursor: Cursor) -> bool:
     """Whether the name that "St." or "Dr." closes is surely a street's: "on Elm St.", "12 Elm Dr."."""
-    return follows_a_name(cursor) and (cursor.word_before(2) in _ON_A_STREET or cursor.word_before(2).isdecimal())
+    if not follows_a_name(cursor):
+        return False
+    lead_in = next((token.core for token in cursor.recent(4)[1:] if not token.core[0].isupper()), "")
+    return cursor.word_before(2) in _ON_A_STREET or lead_in.isdecimal()
+
+
+def precedes_part_of_address(cursor: Cursor) -> bool:
+    """As "Dr." does in "Oak Dr. NW", and not in "Ask Dr. West" or "Ask Dr. N. Rao"."""
+    word = cursor.next_word(_PARTS_OF_ADDRESS)
+    return len(word) > 1 and word not in ("North", "South", "East", "West")
 
 
 def opens_new_sentence(cursor: Cursor) -> bool:
@@ -142,9 +180,15 @@ def opens_new_sentence(cursor: Cursor) -> bool:
 def _ends_sentence(cursor: Cursor, trail: str, stop: str) -> bool:
     character = cursor.next_character
     if stop == "." and _ELLIPSIS.search(trail):
+        if cursor.token.trail[-1] in '"”' and _precedes_reference(cursor):
+            return False
         return character.isupper() and (character != "I" or cursor.token.gap > Gap.SPACE)
     if _CLOSED.search(trail):
-        return not character.islower()
+        if character in _QUOTING_PARTICLES and cursor.token.gap is Gap.NONE:
+            return not cursor.next_word().startswith(("と", "って", "など", "を", "が", "の")) or _opens_anew(cursor)
+        return not (character.islower() or _precedes_reference(cursor) or (stop != "." and _is_reported(cursor)))
+    if trail in ("!", "?") and _is_name_with_a_mark(cursor):
+        return False
     if stop != "." or cursor.token.trail[0] != ".":
         return True
     return _full_stop_ends_sentence(cursor)
@@ -155,14 +199,19 @@ def _full_stop_ends_sentence(cursor: Cursor) -> bool:
     if word in _LEADS_ON or (word in _BEFORE_NUMBER and character.isdigit()):
         return False
     if word in ("St", "Dr") and is_in_an_address(cursor):
-        return character.isupper() and not cursor.next_word(_COMPASS)
+        return character.isupper() and not cursor.next_word(_PARTS_OF_ADDRESS)
+    after_number = cursor.word_before()[-1:].isdigit()
+    if word in _BEFORE_NAME and word.islower() and not after_number:
+        return False
     if word in _TITLES and word.istitle():
         return (follows_a_name(cursor) or word not in ("Mr", "Mrs", "Ms", "Dr")) and opens_new_sentence(cursor)
     if word.lower().endswith(("a.m", "p.m")):
+        opener = cursor.before(2)
+        if opener and opener.core.istitle() and opener.core in _OPENS_A_TIME:
+            return False  # "At 5 a.m." is no sentence yet.
         return character.isupper() and not cursor.next_word(_AFTER_A_TIME)
     if word in _WEEKDAYS and word.istitle():
         return character.isupper() and not cursor.next_word(_MONTHS)
-    after_number = cursor.word_before()[-1:].isdigit()
     if word in _BEFORE_LOWER_CASE or (after_number and word in _UNITS_AFTER_NUMBER):
         if character.isdigit():
             return word not in _LARGER_UNITS and not cursor.following()[0]
@@ -170,7 +219,7 @@ def _full_stop_ends_sentence(cursor: Cursor) -> bool:
     if word.isdecimal() and len(word) <= 2:
         is_ordinal = cursor.word_before() in _GERMAN_ARTICLES and not any(t.core == "I" for t in cursor.recent(3))
         return not (is_ordinal or cursor.next_word(_GERMAN_MONTHS))
-    if len(word) == 1 and (cursor.word_before() in _BEFORE_LETTER or (after_number and word in "CFKLVW")):
+    if len(word) == 1 and (cursor.word_before() in _BEFORE_LETTER or (after_number and word in "CFKLVWhlrsгчмслр")):
         return not character.islower()
     if word in _INSIDE_NAMES or _is_initials(word):
         if word == "I" and not cursor.word_before()[:1].isupper() and cursor.before():
@@ -181,7 +230,7 @@ def _full_stop_ends_sentence(cursor: Cursor) -> bool:
 
 def _break_without_mark(cursor: Cursor, lead: str, character: str) -> tuple[str, Boundary]:
     token = cursor.token
-    if token.gap is Gap.CELL or any(mark in lead for mark in "(（—"):
+    if token.gap is Gap.CELL or any(mark in lead for mark in "(（—" + lists.BULLETS):
         return ",", "clause"
     if token.gap >= Gap.LINE and character.isupper() and token.core not in _UNFINISHED_PHRASE:
         if (character != "I" or token.gap is Gap.EMOJI) and opens_new_sentence(cursor):
@@ -189,6 +238,75 @@ def _break_without_mark(cursor: Cursor, lead: str, character: str) -> tuple[str,
         if token.gap is not Gap.LINE:
             return ",", "clause"
     return "", "word"
+
+
+def _is_followed_as_a_marker(cursor: Cursor) -> bool:
+    """Not the initial of "a. B. Smith", nor the end of a remark in brackets."""
+    token = cursor.token
+    return token.trail[0] == "." or "(" in token.lead or not any("(" in t.lead and ")" not in t.trail for t in cursor.recent(3))
+
+
+def _break_before_item(cursor: Cursor, lead: str, character: str, stop: str, pause: str) -> Boundary | None:
+    """Where the next item of a list follows in the same line."""
+    marker = cursor.token.place.next_marker
+    bulleted = any(mark in lead for mark in lists.BULLETS)
+    if marker[0] in lists.BULLETS:
+        return "sentence" if bulleted and not character.islower() else None
+    if character != marker[0] or not cursor.next_word(Vocabulary([marker.rstrip(".)")])):
+        return None
+    item = cursor.advance()
+    if not (item.token.place.is_marker and item.next_character and _is_followed_as_a_marker(item)):
+        return None
+    if stop or (item.next_character.isupper() and pause != "," and cursor.token.core not in ("and", "or")):
+        return "sentence"
+    return None if cursor.token.core in ("and", "or") else "clause"
+
+
+def _is_name_with_a_mark(cursor: Cursor) -> bool:
+    """As in "We watch Jeopardy! every night" and "Yahoo! Mail"."""
+    token, character = cursor.token, cursor.next_character
+    if token.gap is not Gap.SPACE or not token.core[0].isupper():
+        return False
+    known = token.core in _NAMES_WITH_A_MARK
+    if character.islower():
+        before = cursor.before()
+        return known or (before is not None and before.trail in ("", ",") and not cursor.next_word(_NEW_CLAUSE))
+    if token.core == "Panic":
+        return cursor.next_word() == "At"
+    return token.core in ("Yahoo", "Yum", "Jeopardy") and character.isupper() and not opens_new_sentence(cursor)
+
+
+def _precedes_reference(cursor: Cursor) -> bool:
+    """Whether a short remark in brackets follows that is no sentence by itself: (Hale 41)."""
+    if "(" not in cursor.following()[0]:
+        return False
+    for _ in range(_LONGEST_REFERENCE):
+        if not cursor.next_character:
+            break
+        cursor = cursor.advance()
+        if ")" in cursor.token.trail:
+            return cursor.token.trail[0] == ")"
+    return False
+
+
+def _is_reported(cursor: Cursor) -> bool:
+    """Whether the speaker follows a quotation: "Is it done?" Tom asked."""
+    if cursor.following()[0] or cursor.token.gap is not Gap.SPACE or not cursor.next_character.isupper():
+        return False
+    if cursor.next_character != "I" and opens_new_sentence(cursor):
+        return False
+    speaker = cursor.advance()
+    if speaker.token.core in _TITLES and speaker.next_character:
+        speaker = speaker.advance()
+    if not (speaker.runs_on and speaker.next_word(_REPORTING_VERBS)):
+        return False
+    verb = speaker.advance()
+    return verb.token.trail[:1] in (".", ",") and verb.following()[0] == "" or verb.token.trail == "." or (verb.runs_on and verb.next_word().endswith("ly"))
+
+
+def _opens_anew(cursor: Cursor) -> bool:
+    """Japanese words that only begin like a particle."""
+    return cursor.next_word().startswith(("ところ", "とても", "とにかく", "とりあえず", "ともかく", "とうとう"))
 
 
 def _is_initials(word: str) -> bool:

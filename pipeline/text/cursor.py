@@ -42,6 +42,11 @@ class Vocabulary:
         return letters is not None and letters[0].lower() in self._beginnings
 
 
+def table(entries: str) -> dict[str, str]:
+    """From "Dr Doctor, e.g for example": the first word of each entry is its key."""
+    return {written: said for written, _, said in (entry.strip().partition(" ") for entry in entries.split(","))}
+
+
 @dataclass(slots=True)
 class Cursor:
     """One token, in what has arrived. Nothing is seen across the end of a block."""

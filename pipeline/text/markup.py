@@ -1,23 +1,38 @@
 """Removes Markdown, HTML, LaTeX and emoji from a stream, and passes on the text and the breaks that they mean.
 
-No opening mark waits for its partner. Text is held only while `*_UNFINISHED` says that more of it could
-change what it is, and every such pattern has a length limit.
+Text is held only while `*_UNFINISHED` or one of the `_FINDERS` says that more of it could change what it is, and
+each has a length limit. Emphasis and links do not wait for their closing marks.
 """
 
 import html
 import re
+from collections.abc import Callable, Mapping
 
+from firstword.pipeline.text import asides, calls, formulas, latex, lists, pictograms
+from firstword.pipeline.text.cursor import Unsettled
+from firstword.pipeline.text.spans import Scan, Silence, Span, Until
 from firstword.pipeline.text.tokens import Gap, Tokenizer
 
+# What a character may open, besides Markdown and HTML.
+_FINDERS: dict[str, tuple[Callable[[Scan], Span | None], ...]] = {
+    "\\": (latex.find_command,),
+    "$": (latex.find_dollars,),
+    "{": (calls.find_bare,),
+    **dict.fromkeys("<[", (calls.find_tagged, asides.find_bracketed)),
+    **dict.fromkeys("(【", (asides.find_bracketed,)),
+    **dict.fromkeys("*_", (asides.find_emphasised,)),
+    **dict.fromkeys(asides.SUPERSCRIPTS, (asides.find_footnote_mark,)),
+    **dict.fromkeys(pictograms.CHARACTERS, (pictograms.find,)),
+}
 _EMOJI = (
     "\u2139\u231a\u231b\u2328\u23cf\u23e9-\u23fa\u24c2\u25a0-\u27bf\u2934\u2935\u2b00-\u2bff"
     "\u3030\u303d\u3297\u3299\U0001f000-\U0001faff"
 )
 _INVISIBLE = "\xa9\xad\xae\u200d-\u200f\u202a-\u202e\u2060-\u2069\u20e3\u2122\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef"
-_BLANK = r"\s\x00-\x1f\x7f-\x9f\u200b\u2500-\u259f\ud800-\uf8ff\ufffd"
-_PLAIN = re.compile(rf"[^{_BLANK}{_EMOJI}{_INVISIBLE}*`~\[\]<&\\|=!:;$【]+")
+_BLANK = r"\s\x00-\x1f\x7f-\x9f\u200b\u2500-\u259f\ud800-\uf8ff\ufffc\ufffd"
+_PLAIN = re.compile(rf"[^{_BLANK}{_EMOJI}{_INVISIBLE}{re.escape(''.join(_FINDERS))}`~\]&|=!:;]+")
 
-_BULLETS = "-*+•‣◦▪●○■·–—"
+_BULLETS = f"-*+◦▪●○■·–—{lists.BULLETS}"
 _RULE = r"[-+=|:_*~ \t\r]"
 _LINE_START = re.compile(
     rf"""(?P<indent>[ \t\r])
@@ -45,13 +60,14 @@ _HIDDEN_END = r"(?:-->|</(?:script|style|pre)>)"
 _INLINE = re.compile(
     rf"""(?P<newline>[\n\u2028])
        | (?P<keycap>\u20e3)
-       | (?P<drop>[{_INVISIBLE}] | \x1b\[[\d;]{{0,20}}[A-Za-z] | ~~ | (?<!\S)!(?=\[) | \\[()\[\]] | \$\$(?!\$)
+       | (?P<drop>[{_INVISIBLE}] | \ue200[^\ue201\s]{{0,200}}\ue201 | :contentReference\[[\w:]{{1,20}}\]\{{index=\d{{1,3}}\}}
+           | \x1b\[[\d;]{{0,20}}[A-Za-z] | ~~ | (?<!\S)!(?=\[) | \\[()\[\]] | \$\$(?!\$)
            | \$(?=[\\A-Za-z]) | (?<=[a-z}}])\$
            | \]\({_TARGET}(?:[ ]"[^"\n]{{0,200}}")?\) | <\|[\w-]{{1,30}}\|> | <!(?i:doctype)[ ]html>
-           | \[\^\w{{1,20}}\] | 【\d[\d:]{{0,8}}†[^】\n]{{0,60}}】)
+           | \[\^\w{{1,20}}\] | 【\d[\d:]{{0,8}}†[^】\n]{{0,100}}】)
+       | <sup>(?P<raised>\d{{1,3}}(?:[,–-][ ]?\d{{1,3}}){{0,5}})</sup>
        | (?P<space>[{_BLANK}])
        | (?P<emoji>[{_EMOJI}] | (?<!\S)[:;]-?[()DP](?=\s|\Z))
-       | (?P<citation>(?<=\S)\[[1-9]\d?\](?!\() | \[[1-9]\d?\](?=[.,;\[]))
        | (?P<bracket>[\[\]])
        | (?P<fence>`{{3,9}})[\w+#-]{{0,20}}[ \r]?\n
        | (?P<backticks>`{{1,9}})
@@ -60,8 +76,7 @@ _INLINE = re.compile(
        | (?P<hidden>{_HIDDEN}(?s:.{{0,1000}}?){_HIDDEN_END})
        | (?P<tag></?(?P<name>{_NAME})(?:[ ]open|\s[\w:-]{{1,30}}[ ]?=[^<>]{{0,400}})?[ ]?/?>)
        | (?P<entity>&\#?\w{{1,30}};)
-       | \\[dt]?frac\{{(?P<above>\w{{1,20}})\}}\{{(?P<below>\w{{1,20}})\}}
-       | \\(?P<command>[a-z]{{2,12}})
+       | \\(?P<command>[a-zA-Z]{{2,20}})
        | \\(?P<escaped>[-*_`\#$%&\[\]<>.!|~])
        | (?P<arrow>=>)
        | (?P<cell>\|)""",
@@ -70,13 +85,14 @@ _INLINE = re.compile(
 _INLINE_UNFINISHED = re.compile(
     rf"""(?: \x1b(?:\[[\d;]{{0,20}})? | [~=] | \$\$? | (?<!\S)(?:! | [:;]-?[()DP]?)
          | \](?:\({_TARGET}(?:\([^\s()]{{0,100}} | [ ](?:"[^"\n]{{0,200}}"?)?)?)?
-         | \[(?:\^\w{{0,20}} | \d\d?\]?)? | 【(?:\d[\d:]{{0,8}}(?:†[^】\n]{{0,60}})?)?
+         | \[(?:\^\w{{0,20}})? | 【(?:\d[\d:]{{0,8}}(?:†[^】\n]{{0,100}})?)? | \ue200[^\ue201\s]{{0,200}}
+         | :(?:c(?:o[a-zR]{{0,14}}(?:\[[\w:\]{{=]{{0,32}})?)?)? | <sup>[\d, –-]{{0,28}}(?:<(?:/(?:s(?:up?)?)?)?)?
          | `{{1,9}} | `{{3,9}}[\w+#-]{{1,20}} | `{{3,9}}[\w+#-]{{0,20}}[ \r]
          | (?<=[a-z\d) ])\* | (?<=[\d)])\*\*
          | <\|[\w-]{{0,30}}\|? | <![\w -]{{0,12}} | {_HIDDEN}(?:(?!{_HIDDEN_END})(?s:.)){{0,1010}}+
          | </?(?:{_NAME}(?:\s[\w:-]{{0,30}}[ ]?(?:=[^<>]{{0,402}})?)?/?)?
          | &\#?\w{{0,30}}
-         | \\[a-z]{{0,12}} | \\[dt]?frac\{{\S{{0,43}} )\Z""",
+         | \\[a-zA-Z]{{0,20}} )\Z""",
     re.VERBOSE,
 )
 
@@ -92,21 +108,21 @@ _TAG_GAPS = {
     }.items()
     for name in names.split()
 }
-_LATEX_STYLES = ("text", "mathrm", "mathbf", "textbf", "boxed", "left", "right", "quad", "displaystyle")
-_LATEX_SIGNS = "×times ×cdot ÷div ±pm ≈approx ≠neq √sqrt πpi ≤le ≤leq ≥ge ≥geq ∞infty °circ →rightarrow"
-_LATEX = dict.fromkeys(_LATEX_STYLES, "") | {entry[1:]: entry[0] for entry in _LATEX_SIGNS.split()}
+_RAISE = str.maketrans("0123456789", asides.SUPERSCRIPTS, " ")
 _SHORT_LINE = 36
 """Nobody wraps a paragraph this narrowly, so the writer meant the break."""
 
 
 class MarkupStripper:
-    def __init__(self, out: Tokenizer) -> None:
-        self._out = out
+    def __init__(self, out: Tokenizer, words: Mapping[str, str]) -> None:
+        self._out, self._words = out, words
         # One character of old text stays in the buffer, for patterns that look behind.
         self._buffer = "\n"
         self._offset = -1
-        self._fence = ""
+        self._silence: Silence | None = None
         self._in_code = False
+        self.after_dollar = False
+        """Whether what is held follows a dollar sign, and may be the figures of a price."""
         self._at_line_start = True
         self._line_began = 0
         self._line = self._previous_line = "blank"
@@ -116,45 +132,72 @@ class MarkupStripper:
 
     @property
     def held(self) -> str:
-        return "" if self._fence else self._buffer[1:]
+        return "" if self._silence else self._buffer[1:]
 
     def feed(self, text: str, *, final: bool = False) -> None:
         """With `final`, take what is held for what it is now."""
         self._buffer += text
         position = 1
-        while position < len(self._buffer):
-            if self._fence:
-                position = self._skip_code(position)
-                if self._fence:
-                    break
-            elif self._at_line_start:
-                if not final and _LINE_START_UNFINISHED.match(self._buffer, position):
-                    break
-                position = self._line_start(position)
-            elif plain := _PLAIN.match(self._buffer, position):
-                self._out.text(plain[0], self._offset + position)
-                self._ends_in_stars = False
-                position = plain.end()
-            elif not final and _INLINE_UNFINISHED.match(self._buffer, position):
-                break
-            else:
-                position = self._inline(position)
+        try:
+            while position < len(self._buffer):
+                if self._silence:
+                    position, ended = self._silence.skip(self._buffer, position)
+                    if not ended:
+                        break
+                    self._silence, self._at_line_start = None, False
+                else:
+                    position = self._step(position, final)
+        except Unsettled:
+            pass
         self._buffer = self._buffer[position - 1 :]
         self._offset += position - 1
 
+    def _step(self, position: int, final: bool) -> int:
+        buffer = self._buffer
+        if self._at_line_start:
+            if not final and _LINE_START_UNFINISHED.match(buffer, position):
+                raise Unsettled
+            return self._line_start(position)
+        if self.after_dollar:
+            span = latex.find_after_dollar(Scan(buffer, position, final, self._out, self._words))
+            self.after_dollar = False
+            if span and span.said:
+                self._out.stand_in(span.said, self._offset + position, self._offset + span.end, takes_over=True)
+                return span.end
+        if plain := _PLAIN.match(buffer, position):
+            self._out.text(plain[0], self._offset + position)
+            self._ends_in_stars = False
+            return plain.end()
+        if buffer[position] in _FINDERS and not self._in_code:
+            scan = Scan(buffer, position, final, self._out, self._words)
+            if buffer[position] == "$" and scan.character(position + 1).isdecimal():
+                # The sign goes ahead, price or not, because it settles the word before it.
+                self.after_dollar = not self._out.in_word
+                self._out.text("$", self._offset + position)
+                return position + 1
+            for find in _FINDERS[buffer[position]]:
+                if span := find(scan):
+                    return self._take(span, position)
+        if not final and _INLINE_UNFINISHED.match(buffer, position):
+            raise Unsettled
+        return self._inline(position, final)
+
+    def _take(self, span: Span, position: int) -> int:
+        start, end = self._offset + position, self._offset + span.end
+        if span.said:
+            self._out.stand_in(span.said, start, end)
+        elif span.then:
+            self._out.gap(Gap.BLOCK)
+        else:
+            self._out.silent(start, end)
+        self._silence = span.then
+        return span.end
+
     def _open_fence(self, fence: str) -> None:
         self._out.gap(Gap.BLOCK)
-        self._fence = fence
-        self._in_code = False
-
-    def _skip_code(self, position: int) -> int:
         # A fence with a language or a quote after it is part of the code.
-        closer = re.compile(rf"""{self._fence}(?=[^`~a-z"'])""").search(self._buffer, position)
-        if closer is None:
-            return max(position, len(self._buffer) - len(self._fence))
-        self._fence = ""
-        self._at_line_start = False
-        return closer.end()
+        self._silence = Until(re.compile(rf"""{fence}(?=[^`~a-z"'])"""), len(fence))
+        self._in_code = False
 
     def _line_start(self, position: int) -> int:
         found = _LINE_START.match(self._buffer, position)
@@ -181,6 +224,9 @@ class MarkupStripper:
                 self._new_line(found.end())
             elif kind in ("heading", "item"):
                 self._line = kind
+                if found[0][0] in lists.BULLETS:  # More of them may follow in this line.
+                    self._out.text(found[0][0], self._offset + position)
+                    self._out.gap(Gap.SPACE)
         return found.end()
 
     def _is_list_number(self, number: str) -> bool:
@@ -211,7 +257,7 @@ class MarkupStripper:
         self._at_line_start = True
         self._indented = self._in_code = False
 
-    def _inline(self, position: int) -> int:
+    def _inline(self, position: int, final: bool) -> int:
         out = self._out
         start = self._offset + position
         found = _INLINE.match(self._buffer, position)
@@ -249,10 +295,12 @@ class MarkupStripper:
                 self._replace(html.unescape(found[0]), start, end)
             case "escaped":
                 out.text(found["escaped"], start, end)
-            case "below":
-                out.text(f"{found['above']}/{found['below']}", start, end)
+            case "raised":
+                marks, scan = found["raised"].translate(_RAISE), Scan(self._buffer, position, final, out, self._words)
+                is_power = out.in_word and not asides.is_footnote_mark(scan, marks, found.end())
+                self._replace(marks * is_power, start, end)
             case "command":
-                self._replace(_LATEX[found["command"]], start, end)
+                self._replace(formulas.SIGNS[found["command"]], start, end)
             case kind:
                 out.silent(start, end)
                 self._in_code ^= kind == "backticks"
@@ -265,10 +313,10 @@ class MarkupStripper:
             case "tag":
                 tag = found[0]
                 return self._in_code or not (found["name"].lower() in _TAG_GAPS or "/" in tag or "=" in tag)
-            case "citation" | "hidden":
+            case "hidden":
                 return self._in_code
             case "command":
-                return found["command"] not in _LATEX
+                return found["command"] not in formulas.SIGNS or "\\" in self._out.unfinished
         return False
 
     def _replace(self, characters: str, start: int, end: int) -> None:

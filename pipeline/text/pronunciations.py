@@ -17,7 +17,7 @@ class Pronunciations:
         self._by_first_word: dict[str, list[tuple[list[str], Vocabulary, str]]] = {}
         for written, said in entries.items():
             tokenizer = Tokenizer(symbols)
-            MarkupStripper(tokenizer).feed(written, final=True)
+            MarkupStripper(tokenizer, {}).feed(written, final=True)
             words = [token.core for token in tokenizer.preview(0)]
             if words and any(character.isalnum() for character in said):
                 later = Vocabulary([*words[1:], f"{words[-1]}'s", f"{words[-1]}’s"])

@@ -7,16 +7,17 @@ from itertools import pairwise
 
 from firstword.pipeline.contracts import Boundary, Word
 from firstword.pipeline.text.boundaries import break_after, looks_finished
-from firstword.pipeline.text.cursor import LOOK_BEHIND, Cursor, Unsettled
+from firstword.pipeline.text.cursor import LOOK_BEHIND, Cursor, Spoken, Unsettled
 from firstword.pipeline.text.languages import language_for
 from firstword.pipeline.text.markup import MarkupStripper
 from firstword.pipeline.text.pronunciations import Pronunciations
 from firstword.pipeline.text.reasoning import ReasoningFilter
-from firstword.pipeline.text.tokens import LONGEST_TOKEN, Token, Tokenizer
+from firstword.pipeline.text.tokens import LONGEST_TOKEN, Gap, Token, Tokenizer
 
 _LONGEST_AHEAD = 120
 _LONGEST_GUESS = 40
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_FIGURES = re.compile(r"\d{1,15}(?:[.,]\d{1,3}){0,5}")
 _MARKS = ",;:.!?"
 
 
@@ -27,7 +28,7 @@ class Reader:
         self._language = language_for(language)
         self._pronunciations = Pronunciations(pronunciations, self._language.symbols) if pronunciations else None
         self._tokenizer = Tokenizer(self._language.symbols)
-        self._markup = MarkupStripper(self._tokenizer)
+        self._markup = MarkupStripper(self._tokenizer, self._language.words)
         self._next = 0
 
     def feed(self, text: str) -> list[Word]:
@@ -41,14 +42,25 @@ class Reader:
             token if len(token.core) <= _LONGEST_GUESS else replace(token, core=token.core[:_LONGEST_GUESS])
             for token in self._preview()
         ]
-        if (held := self._markup.held).isalnum():
+        held = self._markup.held
+        if self._markup.after_dollar and (figures := _FIGURES.match(held)):
+            tokens[-1] = replace(tokens[-1], core=tokens[-1].core + figures[0])
+        elif held.isalnum():
             tokens.append(Token("", held, "", 0, 0))
         words, _ = self._read(Cursor(tokens, self._next, None, final=True))
         return " ".join(word.text for word in words)[:_LONGEST_AHEAD]
 
+    @property
+    def unclosed(self) -> bool:
+        """Whether words are held behind a bracket, an asterisk or a dollar sign. A long pause releases them."""
+        held = self._markup.held
+        return not self._markup.after_dollar and bool(_LETTER_OR_DIGIT.search(held)) or " " in held.strip()
+
     def pause(self, *, long: bool = False) -> list[Word]:
         """The stream is quiet: release a finished sentence or line. If `long`, release all, as a sentence."""
         if not long:
+            if self._markup.after_dollar and self._markup.held.rstrip().endswith("!"):
+                self._markup.feed("", final=True)  # It is a price, and no factorial.
             tokens = self._preview()
             if len(tokens) == self._next or not looks_finished(Cursor(tokens, len(tokens) - 1, None, final=True)):
                 return []
@@ -79,7 +91,7 @@ class Reader:
         try:
             while cursor.index < len(cursor.tokens):
                 cursor.following()
-                spoken = (self._pronunciations and self._pronunciations.say(cursor)) or self._language.say(cursor)
+                spoken = self._say(cursor)
                 boundary: Boundary
                 mark, boundary = ("", "word") if spoken.flows_on else break_after(spoken.last)
                 start, end = cursor.token.start, spoken.last.token.end
@@ -92,6 +104,27 @@ class Reader:
         except Unsettled:
             pass
         return words, cursor.index
+
+    def _say(self, cursor: Cursor) -> Spoken:
+        if cursor.token.said:
+            return Spoken(" ".join(map(self._say_piece, cursor.token.said)), cursor)
+        return (self._pronunciations and self._pronunciations.say(cursor)) or self._language.say(cursor)
+
+    def _say_piece(self, piece: str) -> str:
+        """Plain text that stands for part of a formula or a picture."""
+        bare, comma = piece.rstrip(","), "," * piece.endswith(",")
+        if amount := self._language.amount(bare):
+            return amount + comma
+        tokenizer = Tokenizer(self._language.symbols)
+        for word in bare.split():
+            tokenizer.text(word, 0)
+            tokenizer.gap(Gap.SPACE)
+        said, cursor = [], Cursor(tokenizer.tokens, 0, None, final=True)
+        while cursor.index < len(cursor.tokens):
+            spoken = self._say(cursor)
+            said.append(spoken.text)
+            cursor.index = spoken.last.index + 1
+        return " ".join(said).rstrip() + comma
 
 
 def speakable(text: str, *, language: str = "en", pronunciations: Mapping[str, str] | None = None) -> str:

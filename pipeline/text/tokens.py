@@ -5,12 +5,17 @@ import unicodedata
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from firstword.pipeline.text import lists
+
 LONGEST_TOKEN = 1024
 """Longer runs are cut, so that no rule ever reads an unbounded word."""
 _LONGEST_PUNCTUATION = 24
+_OUTSIDE_LISTS = lists.Place()
 _TATWEEL = "ـ"  # a letter to Python, but it only stretches an Arabic word, or rules a line
 
-OPENERS = "([{“‘«‹„「『（【《〈¿¡"
+STAND_IN = "\ufffc"
+"""The core of a token that has its own words. No rule takes it for anything else."""
+OPENERS = "([{“‘«‹„「『（【《〈¿¡" + lists.BULLETS
 # These marks end a word even when no space follows them.
 _DIVIDES = re.compile(r"[—―…。！？，、；：｡।॥؟،؛۔։።။។]|--|\.\.")
 _MISSING_SPACE = re.compile(
@@ -47,6 +52,9 @@ class Token:
     start: int
     end: int
     gap: Gap = Gap.NONE
+    said: tuple[str, ...] = ()
+    """For a formula or a picture: the pieces of plain text that it stands for."""
+    place: lists.Place = _OUTSIDE_LISTS
 
 
 class Tokenizer:
@@ -63,6 +71,30 @@ class Tokenizer:
         self._core_end = 0
         self._opened_at: int | None = None
         self._loose_lead = ""
+        self._latest: Token | None = None  # unlike `_last`, it outlives a flush and a block
+        self.count = 0
+        """Words so far. Those below are counted since a mark or a break, and since a token with its own words."""
+        self.since_break = 0
+        self.since_said = LONGEST_TOKEN
+
+    @property
+    def in_word(self) -> bool:
+        return self._core_start is not None
+
+    @property
+    def unfinished(self) -> str:
+        """What has come since the last white space."""
+        return self._run
+
+    @property
+    def previous(self) -> Token | None:
+        """The latest word of this block, with the punctuation that it has so far."""
+        if self._core_start is not None:
+            return self._parse()[-1]
+        if self._latest is None or self._latest.gap is Gap.BLOCK:
+            return None
+        marks = self._run.strip(OPENERS)
+        return replace(self._latest, trail=self._latest.trail + marks) if marks else self._latest
 
     @property
     def arriving(self) -> tuple[str, str] | None:
@@ -93,6 +125,17 @@ class Tokenizer:
             self._ends.append(offset + 1 if end is None else end)
             self._opened_at = None
 
+    def stand_in(self, said: tuple[str, ...], start: int, end: int, *, takes_over: bool = False) -> None:
+        """Add a token that has its own words. With `takes_over`, the word that is arriving was its beginning."""
+        if not takes_over and (self.in_word or self._run.strip(OPENERS + "\"'")):
+            self._end_run()
+        lead, beginning = self.arriving or (self._loose_lead + self._run, "")
+        start = self._starts[0] if self._run else start if self._opened_at is None else self._opened_at
+        last = said[-1].rstrip(".,;")
+        token = Token(lead, beginning + STAND_IN, said[-1][len(last) :], start, end, said=(*said[:-1], last))
+        self._run, self._starts, self._ends, self._core_start, self._opened_at = "", [], [], None, None
+        self._append(token)
+
     def silent(self, start: int, end: int) -> None:
         """Add markup, which widens the span of the word that it touches."""
         if self._run:
@@ -113,6 +156,10 @@ class Tokenizer:
         self._opened_at = None
         if self._last:
             self._last.gap = max(self._last.gap, gap)
+        elif self._latest and gap is Gap.BLOCK:
+            self._latest = replace(self._latest, gap=gap)
+        if gap > Gap.SPACE:
+            self.since_break = 0
         if gap is Gap.BLOCK:
             self._last = None
             self._loose_lead = ""
@@ -126,7 +173,9 @@ class Tokenizer:
         """The tokens from index `first` on, as they would be if the text ended here."""
         tokens = self.tokens[first:]
         if self._core_start is not None:
-            return tokens + self._parse()
+            arriving = self._parse()
+            arriving[0].place = self._place(arriving[0])
+            return tokens + arriving
         if tokens and self._run and self._last:
             tokens[-1] = replace(tokens[-1], trail=f"{tokens[-1].trail} {self._run}")
         return tokens
@@ -146,9 +195,8 @@ class Tokenizer:
         if not self._run:
             return
         if self._core_start is not None:
-            self.tokens += self._parse()
-            self._last = self.tokens[-1]
-            self._loose_lead = ""
+            for token in self._parse():
+                self._append(token)
         elif self._last and self._run.strip(OPENERS):
             self._last.trail = f"{self._last.trail} {self._run}"[:_LONGEST_PUNCTUATION]
             self._last.end = self._ends[-1]
@@ -156,6 +204,22 @@ class Tokenizer:
             self._loose_lead = (self._loose_lead + self._run)[-_LONGEST_PUNCTUATION:]
         self._run, self._starts, self._ends = "", [], []
         self._core_start = None
+
+    def _append(self, token: Token) -> None:
+        token.place = self._place(token)
+        self.tokens.append(token)
+        self._last = self._latest = token
+        self._loose_lead = ""
+        self.count += 1
+        self.since_break = 0 if token.trail or token.said else self.since_break + 1
+        self.since_said = 0 if token.said else self.since_said + 1
+
+    def _place(self, token: Token) -> lists.Place:
+        before = self._latest
+        if before is None:
+            return lists.place(token.lead, token.core, token.trail, _OUTSIDE_LISTS, "", None)
+        trail = None if before.gap is Gap.BLOCK else before.trail
+        return lists.place(token.lead, token.core, token.trail, before.place, before.core, trail)
 
     def _parse(self) -> list[Token]:
         run = self._run

@@ -1,39 +1,39 @@
 """Abbreviations that are said in full. Initials and acronyms are left to the voice."""
 
-from firstword.pipeline.text.boundaries import follows_a_name, is_in_an_address, opens_new_sentence
-from firstword.pipeline.text.cursor import Cursor, Spoken
+from firstword.pipeline.text.boundaries import (
+    follows_a_name,
+    is_in_an_address,
+    opens_new_sentence,
+    precedes_part_of_address,
+)
+from firstword.pipeline.text.cursor import Cursor, Spoken, table
 from firstword.pipeline.text.english import numbers, units
 
-
-def _table(entries: str) -> dict[str, str]:
-    return {written: said for written, _, said in (entry.strip().partition(" ") for entry in entries.split(","))}
-
-
 # Keys in lower case also match with a capital.
-_ALWAYS = _table(
+_ALWAYS = table(
     """e.g for example, i.e that is, etc et cetera, vs versus, approx approximately, a.k.a also known as, cf compare,
     viz namely, w/o without, b/c because, and/or and or, n/a not applicable, N/A not applicable, misc miscellaneous,
     dept department, govt government, appt appointment, avg average, qty quantity, a.m AM, p.m PM, A.M AM, P.M PM,
     Mr Mister, Mrs Missus, Ms Miz, Jr Junior, Ph.D PhD, Inc Incorporated, Ltd Limited, Bros Brothers, Ave Avenue,
     Blvd Boulevard, Rd Road, Ln Lane, Hwy Highway, Pkwy Parkway, Sgt Sergeant, Capt Captain, Lt Lieutenant"""
 )
-_WITH_STOP = _table(
+_WITH_STOP = table(
     """esp especially, incl including, excl excluding, Corp Corporation, Co Company, Sr Senior, Esq Esquire,
-    Univ University, Assn Association, Ct Court, Pl Place, Sq Square, tel telephone"""
+    Univ University, Assn Association, Ct Court, Pl Place, Sq Square, bldg building, exp expires, tel telephone"""
 )
-_BEFORE_NAME = _table(
+_BEFORE_NAME = table(
     """Dr Doctor, St Saint, Mt Mount, Ft Fort, Prof Professor, Rev Reverend, Fr Father, Hon Honorable, Gov Governor,
     Sen Senator, Rep Representative, Pres President, Gen General, Col Colonel, Maj Major, Cpl Corporal, Adm Admiral,
     Cmdr Commander, Det Detective, Supt Superintendent, v versus"""
 )
 _NEEDS_NO_STOP = frozenset(["Dr", "St", "Mt", "Prof"])
-_AFTER_NAME = _table("Dr Drive, St Street")
-_BEFORE_NUMBER = _table(
+_AFTER_NAME = table("Dr Drive, St Street")
+_BEFORE_NUMBER = table(
     """no number, nos numbers, fig figure, figs figures, p page, pp pages, vol volume, ch chapter, chap chapter,
     sec section, Art Article, para paragraph, eq equation, ext extension, apt apartment, ste suite, rm room,
     ver version, Op Opus, c circa, ca circa, est established"""
 )
-_WITH_SLASH = _table("w with")
+_WITH_SLASH = table("w with")
 _SAYS_NO = frozenset(["is", "was", "say", "says", "said", "or"])
 
 _KEYS = [*_ALWAYS, *_WITH_STOP, *_BEFORE_NAME, *_BEFORE_NUMBER, *_WITH_SLASH]
@@ -80,4 +80,4 @@ def _closes_street_name(cursor: Cursor) -> bool:
     if not follows_a_name(cursor):
         return cursor.token.core == "St" and not name_follows
     # In "Visit St. Louis" and "Thanks Dr. Lee", the capital before it is not a street's.
-    return not name_follows or is_in_an_address(cursor) or opens_new_sentence(cursor)
+    return not name_follows or precedes_part_of_address(cursor) or is_in_an_address(cursor) or opens_new_sentence(cursor)

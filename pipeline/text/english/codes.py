@@ -3,21 +3,27 @@
 import re
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
-from firstword.pipeline.text.english import numbers, quantities
+from firstword.pipeline.text.english import numbers, quantities, streets
 
 # After these, at a short distance, a number is said digit by digit.
 _CODE_WORDS = Vocabulary(
     "code pin zip postcode passcode otp password id extension ext confirmation tracking reference ref serial ending "
-    "cvv ssn isbn"
+    "cvv cvc ssn isbn passkey combination"
 )
 _OWNS_A_NUMBER = Vocabulary("order account ticket case invoice booking card policy phone routing member")
 _DIAL_WORDS = Vocabulary("call dial text phone tel fax calling dialing")
 _FILLERS = Vocabulary("is was in with number no at us me on it's")
+# These lead from a number to a cue that follows it: "731904 is your code", "4826 to unlock it".
+_LINKS = Vocabulary("is as was will would should be that's it's for into in to")
+_OWNERS = Vocabulary("your the my our a his her their today's")
+_PURPOSES = Vocabulary("verify confirm unlock log sign authenticate activate")
+_ENDS_A_NAME = Vocabulary("of for to in on at and or but that you we i if when is was with from")
+_NO_CODE = Vocabulary("limit fee balance price cost total count ending")
+_LONGEST_CUE = 5
 # After these, a number is said in pairs: "room three oh five".
 _LABELS = Vocabulary(
-    "room flight suite ste apt apartment unit gate route highway interstate bus error port rfc form boeing rtx"
+    "room flight suite ste apt apartment unit gate route highway interstate bus error port box rfc form boeing rtx"
 )
-_STREET_TYPES = Vocabulary("st street ave avenue rd road blvd boulevard dr drive ln lane way court place")
 _VERSION_WORDS = Vocabulary(
     "version ver v release python ubuntu ios macos android java node ruby php go rust perl django kernel cuda "
     "section chapter figure fig table"
@@ -28,6 +34,7 @@ _LOCAL_PHONE = re.compile(r"\d{3}-\d{4}")
 _ROUND_RANGE = re.compile(r"\d\d[05]-[1-9]\d[05]0")
 _GROUPS = re.compile(r"\d+(?:-\d+){2,}|\d{5}-\d{4}|0\d\d+-\d+")
 _GROUP = re.compile(r"\d{2,10}(?:[-.]\d{1,8}){0,3}")
+_SPLIT_CODE = re.compile(r"\d{3}-\d{3}|\d{4}-\d{4}|[A-Z]{1,3}-\d{4,8}")
 _VANITY_PHONE = re.compile(r"(1-8\d\d)-([A-Z\d-]+)")
 _IP_ADDRESS = re.compile(r"(\d{1,3}(?:\.\d{1,3}){3})(?:([:/])(\d{1,5}))?")
 _VERSION = re.compile(r"([vV])?(\d+(?:\.(?:\d+|x))*)(\+)?")
@@ -49,6 +56,9 @@ def say(cursor: Cursor) -> Spoken | None:
     if found := _VANITY_PHONE.fullmatch(core):
         rest = [numbers.digits(part) if part.isdecimal() else part for part in found[2].split("-")]
         return Spoken(f"{_in_groups(found[1])}, {' '.join(rest)}", cursor)
+    if _SPLIT_CODE.fullmatch(core) and (_is_announced(cursor) or precedes_cue(cursor)):
+        letters, _, figures = core.rpartition("-")
+        return Spoken(f"{letters}, {numbers.digits(figures)}" if letters.isalpha() else _in_groups(core), cursor)
     if spaced := _say_spaced_groups(cursor):
         return spaced
     if core[0] == "#" and core[1:].isdecimal() and len(core) > 4:
@@ -64,9 +74,34 @@ def say_whole_number(cursor: Cursor) -> str | None:
     after_state = len(core) == 5 and len(before) == 2 and before.isupper()
     if after_state or _is_announced(cursor) or (len(core) >= 7 and not core.endswith("000")) or core == "911":
         return numbers.digits(core)
-    if before in _LABELS or (before.isupper() and cursor.word_before(2) in _LABELS) or _opens_street_address(cursor):
+    if precedes_cue(cursor):
+        return numbers.digits(core)
+    if before in _LABELS or (before.isupper() and cursor.word_before(2) in _LABELS):
         return numbers.in_pairs(core)
-    return None
+    return numbers.in_pairs(core) if cursor.runs_on and streets.precedes_street_name(cursor) else None
+
+
+def precedes_cue(cursor: Cursor, cues: Vocabulary = _CODE_WORDS) -> bool:
+    """Whether words such as "is your verification code" follow. Other words end the wait at their first letters."""
+    if cursor.token.trail.strip(' "”\'’') not in ("", "-", "–", "—", ",") or not cursor.next_word(_LINKS):
+        return False
+    for _ in range(2):
+        cursor = cursor.advance()
+        if not (cursor.runs_on and cursor.next_word(_LINKS)):
+            break
+    if cursor.token.core == "to":
+        return cues is _CODE_WORDS and bool(cursor.next_word(_PURPOSES))
+    if not (cursor.runs_on and cursor.next_word(_OWNERS)):
+        return False
+    cursor, named = cursor.advance(), False
+    for _ in range(_LONGEST_CUE):
+        if not cursor.runs_on or (word := cursor.next_word()) in _ENDS_A_NAME:
+            break
+        if word in _NO_CODE:
+            return False
+        named |= word in cues or (word == "number" and cursor.token.core in _OWNS_A_NUMBER)
+        cursor = cursor.advance()
+    return named
 
 
 def _in_groups(written: str) -> str:
@@ -105,19 +140,9 @@ def _say_spaced_groups(cursor: Cursor) -> Spoken | None:
         groups.append(last.token.core)
     written = " ".join(groups)
     figures = sum(character.isdecimal() for character in written)
-    if len(groups) > 1 and (figures >= 10 or (figures >= 6 and (international or _is_announced(cursor)))):
+    if len(groups) > 1 and (figures >= 10 or (figures >= 6 and (international or _is_announced(cursor) or precedes_cue(last)))):
         return Spoken(_in_groups(written), last)
     return None
-
-
-def _opens_street_address(cursor: Cursor) -> bool:
-    for _ in range(2):
-        if not (cursor.runs_on and cursor.next_character.isupper()):
-            return False
-        cursor = cursor.advance()
-        if cursor.runs_on and cursor.next_word(_STREET_TYPES).istitle():
-            return True
-    return False
 
 
 def _say_version(cursor: Cursor) -> Spoken | None:

@@ -29,6 +29,10 @@ _CURRENCIES = (
     ("naira|naira", "", "₦"),
     ("baht|baht", "", "฿"),
     ("dong|dong", "", "₫"),
+    ("zloty|zloty", "", "zł PLN"),
+    ("Swedish krona|Swedish kronor", "", "SEK"),
+    ("Norwegian krone|Norwegian kroner", "", "NOK"),
+    ("Danish krone|Danish kroner", "", "DKK"),
     ("hryvnia", "", "₴"),
     ("bitcoin|bitcoin", "", "₿ BTC"),
 )

@@ -11,6 +11,10 @@ _MONEY_SCALES = _SCALES | {"m": "million", "MM": "million", "b": "billion", "T":
 _SCALE_WORDS = Vocabulary("hundred thousand million billion trillion lakh crore bn", joiners="/")
 _CURRENCY_WORDS = Vocabulary(money.CURRENCIES)
 _CURRENCY_NAMES = Vocabulary("dollars euros pounds yen rupees")
+_MEASURED = Vocabulary(
+    "euro euros dollars pounds francs kroner kronor zloty percent degrees kilos kilograms grams liters litres meters "
+    "metres kilometers kilometres hours seconds"
+)
 _AFTER_DEGREES = Vocabulary("C F N S E W")
 _TEMPERATURE_SCALES = Vocabulary("C F")
 _BEFORE_ADJECTIVE = Vocabulary("a an")
@@ -26,7 +30,9 @@ _QUANTITY = re.compile(
 _SUFFIX = re.compile(r"(?P<scale>[kKMBTmb]|MM|[mbt]n)?(?P<plus>\+)?(?P<rate>/.+)?")
 _FRACTION = re.compile(numbers.FRACTION)
 _FEET_AND_INCHES = re.compile(r"(\d)['’′](\d\d?(?:\.\d)?)″?")
-_HOURS = re.compile(r"\d+h")
+# A decimal comma, or stops between thousands: "12,50", "1.234,56", "1.250.000".
+_CONTINENTAL = re.compile(r"(?<![\d.,])(?:(?:\d{1,3}(?:\.\d{3})+|\d+),\d\d?|[1-9]\d{0,2}(?:\.\d{3})*\.\d\d0)(?![\d.,])")
+_TO_ENGLISH_MARKS = str.maketrans(",.", ".,")
 _PREFIXES = {"~": "about", "≈": "about", "#": "number", "-": "minus", "–": "minus"}
 
 
@@ -54,7 +60,15 @@ def say(cursor: Cursor) -> Spoken | None:
         if cursor.token.trail and core != "Rs":
             return None
         last, currency = cursor.advance(), core
-    found = _QUANTITY.fullmatch(last.token.core)
+    written = _CONTINENTAL.sub(lambda number: number[0].translate(_TO_ENGLISH_MARKS), last.token.core)
+    if written != last.token.core and (spoken := _say_quantity(cursor, last, written, currency)):
+        return spoken
+    return _say_quantity(cursor, last, last.token.core, currency)
+
+
+def _say_quantity(cursor: Cursor, last: Cursor, written: str, currency: str) -> Spoken | None:
+    core, continental = cursor.token.core, written != last.token.core
+    found = _QUANTITY.fullmatch(written)
     if not found:
         return None
     adjective = cursor.word_before() in _BEFORE_ADJECTIVE
@@ -62,10 +76,10 @@ def say(cursor: Cursor) -> Spoken | None:
     quantity = _Quantity(found["low"], found["high"] or "", currency, last, adjective, bool(found["high_minus"]))
     if not _read_suffix(quantity, found["suffix"] or ""):
         return None
-    if quantity.unit == "m" and _HOURS.fullmatch(cursor.word_before()):
-        quantity.unit = "min"
     if not quantity.unit:
         _read_following_words(quantity)
+    if continental and not _is_continental(quantity, last.token.core):
+        return None
     if quantity.last is cursor and core.isdecimal() and not quantity.unit:
         return None
     prefix = [_PREFIXES.get(sign) or symbols.NAMES[sign] for sign in found["prefix"] + (found["minus"] or "")]
@@ -82,6 +96,15 @@ def counts_things(cursor: Cursor) -> bool:
     """Whether a plural follows the number: "1500 people"."""
     word = cursor.next_word() if cursor.runs_on and cursor.next_character.islower() else ""
     return word in PLURALS or (word.endswith("s") and word not in _NOT_PLURALS)
+
+
+def _is_continental(quantity: _Quantity, written: str) -> bool:
+    """ "1,2" by itself may be a list, and "1.250" is a decimal unless it is in euros."""
+    if "," not in written:
+        return quantity.currency in ("€", "EUR") or written.count(".") > 1
+    return bool(quantity.currency or quantity.unit or quantity.scale or "." in written) or bool(
+        quantity.last.runs_on and quantity.last.next_word(_MEASURED)
+    )
 
 
 def _read_suffix(quantity: _Quantity, suffix: str) -> bool:

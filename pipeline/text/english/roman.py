@@ -43,13 +43,13 @@ def say(cursor: Cursor) -> Spoken | None:
     if len(numeral) == 1 and not (small and _stands_for_a_number(cursor, word)):
         return None
     if small and word.istitle() and (word in _RULERS or cursor.word_before(2) in _TITLES):
-        return Spoken(f"the {numbers.ordinal(_value(numeral))}{possessive}", cursor)
+        return Spoken(f"the {numbers.ordinal(value_of(numeral))}{possessive}", cursor)
     if len(numeral) > 4 or (word in _COUNTED and (small or len(numeral) > 2 or word == "Bowl")):
-        return Spoken(numbers.cardinal(_value(numeral)) + possessive, cursor)
+        return Spoken(numbers.cardinal(value_of(numeral)) + possessive, cursor)
     # "IV" is also a drip, except after a name.
     named = word.istitle() and len(word) > 3
     if small and len(numeral) > 1 and numeral not in _ACRONYMS and (numeral != "IV" or named):
-        return Spoken(numbers.cardinal(_value(numeral)) + possessive, cursor)
+        return Spoken(numbers.cardinal(value_of(numeral)) + possessive, cursor)
     return None
 
 
@@ -65,6 +65,6 @@ def _stands_for_a_number(cursor: Cursor, word: str) -> bool:
     return word in _RULERS and not is_initial and not (token.core == "I" and cursor.word_before(2) in _ADDRESSES)
 
 
-def _value(numeral: str) -> int:
+def value_of(numeral: str) -> int:
     values = [*(_VALUES[letter] for letter in numeral), 0]
     return sum(-value if value < following else value for value, following in pairwise(values))

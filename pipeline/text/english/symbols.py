@@ -48,7 +48,7 @@ SYMBOLS = frozenset(_ALWAYS)
 _COMPARISONS = {"==": "equals", "===": "equals", "!=": "does not equal", "<=": _ALWAYS["≤"], ">=": _ALWAYS["≥"]}
 _OPERATORS = Vocabulary("= + × ÷ − ≈ x equals plus times")
 _EQUALS = Vocabulary("is equals")
-_SCORE_WORDS = Vocabulary("won win lost loss beat score scored led lead trailed ended finished vote voted")
+SCORE_WORDS = Vocabulary("won win lost loss beat score scored led lead trailed ended finished vote voted")
 _RANGE_WORDS = Vocabulary("from open hours")
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _PIECE = re.compile(
@@ -74,7 +74,11 @@ def spell_out(written: str) -> str:
     """Reads any word piece by piece: "MP3", "snake_case", "2x+1=5"."""
     formula = any(sign in written for sign in "=+*^×÷²") and not re.search(r"[A-Za-z]{4}", written)
     said = "".join(_say_piece(found, formula=formula) for found in _PIECE.finditer(written))
-    # A voice takes an "A" that stands alone for the article.
+    return with_letter_a(said)
+
+
+def with_letter_a(said: str) -> str:
+    """A voice takes an "A" that stands alone for the article, so it is joined to the rest of its code."""
     return re.sub(r"\bA +(?=\w)", "A-", said)
 
 
@@ -88,6 +92,8 @@ def say_sign(cursor: Cursor) -> Spoken | None:
         and cursor.next_character.isdecimal()
     ):
         return Spoken("times" if _before_operator(cursor.advance()) else "by", cursor)
+    if token.core == "a" and _is_variable(cursor):
+        return Spoken("A", cursor)
     if token.lead.endswith(".") and ".." not in token.lead and token.core.isalpha():
         return Spoken(f"dot {token.core}", cursor)
     said = _COMPARISONS.get(token.lead[-1:] + token.core)
@@ -122,6 +128,12 @@ def in_arithmetic(cursor: Cursor) -> bool:
     return bool(before and (before.core in _OPERATORS or before.trail in (" *", " /"))) or _before_operator(cursor)
 
 
+def _is_variable(cursor: Cursor) -> bool:
+    """For "a", which is otherwise the article."""
+    sign = cursor.next_character if cursor.runs_on else cursor.token.trail.strip()
+    return sign in tuple("=+×÷<>≤≥≠*/") and (not cursor.runs_on or cursor.next_word() == sign)
+
+
 def _before_operator(cursor: Cursor) -> bool:
     return cursor.token.trail in (" *", " /") or bool(cursor.runs_on and cursor.next_word(_OPERATORS))
 
@@ -134,7 +146,7 @@ def _is_subtraction(cursor: Cursor) -> bool:
         return left.islower() or right.islower()
     if in_arithmetic(cursor) or in_arithmetic(after) or after.token.trail.startswith("?"):
         return True
-    is_score = any(token.core in _SCORE_WORDS for token in cursor.recent(4))
+    is_score = any(token.core in SCORE_WORDS for token in cursor.recent(4))
     return (
         not is_score
         and left.isdecimal()

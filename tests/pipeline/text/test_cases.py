@@ -13,9 +13,9 @@ def load(name):
     return [json.loads(line) for line in Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()]
 
 
-@pytest.mark.parametrize("case", load("speakable.jsonl"), ids=lambda case: case["kind"])
+@pytest.mark.parametrize("case", load("speakable.jsonl") + load("speakable-reported.jsonl"), ids=lambda case: case["kind"])
 def test_spoken_form(case):
-    spoken = speakable(case["text"]).lower()
+    spoken = speakable(case["text"], language=case.get("language", "en")).lower()
     words = " ".join(re.sub(r"[^\w\s]", " ", spoken).split())
     assert [pattern for pattern in case["must_not"] if re.search(pattern, spoken)] == [], spoken
     assert [pattern for pattern in case["must"] if not re.search(pattern, words)] == [], spoken

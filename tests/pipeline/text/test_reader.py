@@ -106,7 +106,7 @@ def test_empty_text_has_no_sentence():
 
 
 def test_other_languages_get_no_english_words():
-    assert speakable("**Das** kostet 5 € & 20 %, Dr. Ott 😀", language="de-AT") == "Das kostet 5€& 20%, Dr Ott"
+    assert speakable("**Dat** kost 5 € & 20 %, Dr. Ott 😀", language="nl-BE") == "Dat kost 5€& 20 procent, Dr Ott"
 
 
 def test_pronunciations_come_first():
