@@ -72,7 +72,9 @@ def reachable(data: Path, *, ascii_only: bool = sys.platform == "win32") -> Path
 
     def usable(path: Path) -> Path | None:
         names = (path, _short_name(path))
-        return next((n for n in names if len(bytes(n)) <= LONGEST_DATA_PATH and (str(n).isascii() or not ascii_only)), None)
+        return next(
+            (n for n in names if len(bytes(n)) <= LONGEST_DATA_PATH and (str(n).isascii() or not ascii_only)), None
+        )
 
     if found := usable(data):
         return found

@@ -7,10 +7,12 @@ better themselves. It also costs no wait: a voice sees the words ahead, and a gu
 import re
 from collections.abc import Sequence
 
-
 _ADVERBS = "(?:not|never|ever|already|just|also|all|still|only|even|always|often|now|then|once|[a-z]{3,}ly)"
 _GAP = rf"(?:{_ADVERBS} ){{0,2}}"
-_MODAL = r"(?:will|would|can|could|should|shall|may|might|must|do|does|did|cannot|please|let's|\w+'ll|(?:do|does|did|wo|ca|could|would|should)n't)"
+_MODAL = (
+    r"(?:will|would|can|could|should|shall|may|might|must|do|does|did|cannot|please|let's|\w+'ll"
+    r"|(?:do|does|did|wo|ca|could|would|should)n't)"
+)
 _PRONOUN = "(?:i|you|we|they|he|she|it)"
 _OBJECT = "(?:the|a|an|your|my|our|his|her|their|its|it|them|this|that|these|those|all|any|both|every|some|him|me|us)"
 _ARTICLE = "(?:the|a|an|your|my|our|his|her|their|its|this|no|any)"
@@ -23,7 +25,8 @@ _SUBJECT = rf"\b(?:i|you|we|they|who) {_GAP}"
 _PAST = r"(?:yesterday|ago|earlier|last (?:night|week|weekend|month|year|summer|winter|time)|as a (?:child|kid))"
 _METAL = (
     r"(?:pipes?|paint|poisoning|exposure|acid|levels?|contamination|content|dust|weights?|shot|bullets?|crystal|solder"
-    r"|shielding|apron|oxide|free|based|lined|pencils?|balloon|service lines?|is (?:a )?(?:\w+ )?(?:metal|toxic|poisonous))"
+    r"|shielding|apron|oxide|free|based|lined|pencils?|balloon|service lines?"
+    r"|is (?:a )?(?:\w+ )?(?:metal|toxic|poisonous))"
 )
 _METALS = "(?:mercury|arsenic|copper|zinc|tin|cadmium|iron|gold|silver|asbestos|nickel)"
 _BROADCAST = (
@@ -49,7 +52,12 @@ _RULES: dict[str, tuple[tuple[str, str, str], ...]] = {
         ("liv", rf"(?:{_PLAIN_VERB}(?<!listen to )(?<!access to )|{_SUBJECT})", f"(?! {_BROADCAST}\\b)"),
         ("lyve", "", f"[ -]{_BROADCAST}\\b"),
         ("lyve", r"\b(?:watch|stream|broadcast|air|perform|play|record|see|saw|report|sing)\w* (?:\w+ ){0,2}", ""),
-        ("liv", "", r" (?:in|near|on|at|with|here|there|alone|together|longer|long|for|up to|by|without|a|the|your)\b"),
+        (
+            "liv",
+            "",
+            r" (?:in|near|on|at|with|here|there|nearby|abroad|alone|together|longer|long|for|up to|by"
+            r"|without|a|the|your)\b",
+        ),
     ),
     "lives": (
         ("lyves", rf"\b(?:{_ARTICLE}|of|many|nine|save[ds]?|saving|daily|\w+'s|chang\w+|lost|cost|everyday) ", ""),
@@ -58,17 +66,32 @@ _RULES: dict[str, tuple[tuple[str, str, str], ...]] = {
     ),
     "lead": (
         ("led", "", rf"[ -]{_METAL}\b"),
-        ("led", r"\b(?:made (?:of|from)|contains?|containing|(?:traces|levels?|free) of|exposure to|pencil|molten|as heavy as) ", "(?! (?:time|singer|role))"),
+        (
+            "led",
+            r"\b(?:made (?:of|from)|contains?|containing|(?:traces|levels?|free) of|exposure to"
+            r"|pencil|molten|as heavy as) ",
+            "(?! (?:time|singer|role))",
+        ),
         ("led", rf"\b{_METALS},? (?:and |or )?", "(?! to\\b)"),
         ("led", "", rf",? (?:and |or |into )?{_METALS}\b"),
         ("led", r"\b(?:for|of|no|remove|removes) ", r"(?: in (?:\w+ )?(?:water|paint|soil|blood)\b)"),
     ),
     "close": (
         ("cloce", "", r" (?:to|by|enough|together|friends?|call|attention|look|second|race|eye|range|family)\b"),
-        ("cloce", rf"\b(?:{_BE} |very |so |too |how |quite |pretty |stay |get |getting |come |came |keep \w+ ){_GAP}", ""),
+        (
+            "cloce",
+            rf"\b(?:{_BE} |very |so |too |how |quite |pretty "
+            rf"|stay |get |getting |come |came |(?:keep|hold) (?:\w+ ){{1,3}}){_GAP}",
+            "",
+        ),
         ("cloze", rf"(?:{_PLAIN_VERB}|{_SUBJECT})", ""),
+        ("cloze", r"\b(?:do|does|did|will) (?:\w+ ){1,3}", r"(?:[?,]| (?:at|on|today|tonight|tomorrow)\b)"),
         ("cloze", r"\b(?:to a|at the|the|market) ", r"(?: of\b|[,.;!?]|$)"),
-        ("cloze", r"(?<!\ba )(?<!the )", rf" (?:{_OBJECT}|down|at|early|on|for|in \w+ minutes|automatically|soon|out)\b"),
+        (
+            "cloze",
+            r"(?<!\ba )(?<!the )",
+            rf" (?:{_OBJECT}|down|at|early|on|for|in \w+ minutes|automatically|soon|out)\b",
+        ),
         ("cloze", r"\b(?:open (?:and|or)|click|tap|press|select) ", ""),
         ("cloze", _OPENING, r" (?:\w+ )?(?:apps|tabs|windows|doors|programs)\b"),
     ),
@@ -86,8 +109,14 @@ _RULES: dict[str, tuple[tuple[str, str, str], ...]] = {
         ("tare", rf"(?:{_PLAIN_VERB}|{_SUBJECT}|{_OPENING}|\b(?:muscle|ligament|acl|small|meniscus) )", ""),
         ("tare", "", rf" (?:{_OBJECT}|up|off|down|apart|open|in|out)\b"),
     ),
-    "bow": (("bough", r"\b(?:take|takes|took|taking) a ", ""), ("bough", "", r" (?:down|out|to|before|your head|of the (?:ship|boat))\b")),
-    "bass": (("basse", r"\b(?:sea|striped|largemouth|smallmouth|grilled|caught a|catch) ", ""), ("basse", "", " fishing")),
+    "bow": (
+        ("bough", r"\b(?:take|takes|took|taking) a ", ""),
+        ("bough", "", r" (?:down|out|to|before|your head|of the (?:ship|boat))\b"),
+    ),
+    "bass": (
+        ("basse", r"\b(?:sea|striped|largemouth|smallmouth|grilled|caught a|catch) ", ""),
+        ("basse", "", " fishing"),
+    ),
     "minute": (("my-newt", r"(?<!last )", r" (?:details?|amounts?|quantities|particles|traces|differences)\b"),),
     "resume": (("résumé", rf"\b(?:{_ARTICLE}|good|strong|updated) ", "(?! button)"),),
     "excuse": (("excuze", "", r" (?:me|us|my|the)\b"),),
@@ -97,8 +126,8 @@ _BEHIND, _AHEAD = 8, 8
 _PARTS = re.compile(r"([A-Za-z]+)(.*)", re.DOTALL)
 # The article cannot come before these.
 _AFTER_A_LETTER = re.compile(
-    r"""(?: is | was | are | and | or | to | through | for | as | in | has | stands | means | comes | plus | minus | times
-        | over | equals | squared | cubed | sub | less | greater | divided | [B-HJ-Z] )\b(?!-)""",
+    r"""(?: is | was | are | and | or | to | through | for | as | in | has | stands | means | comes | plus | minus
+        | times | over | equals | squared | cubed | sub | less | greater | divided | [B-HJ-Z] )\b(?!-)""",
     re.VERBOSE,
 )
 _BEFORE_A_LETTER = re.compile(

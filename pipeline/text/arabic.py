@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"(?P<whole>\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.(?P<decimals>
 _JOINED_ON = re.compile(r"\A([وف]?(?:[بك]?ال|لل|[بلك])?) ")  # "and", "with", "the": written as part of the next word
 _BETWEEN_NUMBERS = (
     (re.compile(r"\A[-−–](?=\.?\d)"), "سالب "),
+    (re.compile(r"(?<![\d,.])(\d+),(?=\d\d?(?![\d,.]))"), r"\1."),
     (re.compile(r"(?<![^\s])\.(?=\d)"), "0."),
     (re.compile(r"\A[0٠۰]?(\d{1,2}):[0٠۰]{2}\Z"), r"\1"),
     (re.compile(r"\A[0٠۰]?(\d{1,2}):(?=\d\d\Z)[0٠۰]?(\d+)"), r"\1 و \2 دقيقة"),

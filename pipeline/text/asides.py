@@ -1,4 +1,4 @@
-"""What a model writes beside its answer, and nobody would read aloud: stage directions, citations, footnote marks.
+"""What a model writes beside its answer, and nobody would read aloud: stage directions and citations.
 
 Emphasis, links and remarks use the same marks, so a span is dropped only when its words or its place give it away.
 """
@@ -12,7 +12,6 @@ from firstword.pipeline.text.tokens import Token
 
 LONGEST = 80
 """Characters. A mark that has not closed by then opens no aside."""
-SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 
 
 def _conjugated(verbs: str) -> list[str]:
@@ -55,20 +54,16 @@ _SUBJECTS = Vocabulary(
     "is are was were will would can could should do don't please let's press tap click hit say word"
 )
 _CLAUSE_WORDS = Vocabulary("is are was were you i we it's will can if not for")
-_GOES_ON = Vocabulary("but so okay ok well anyway alright oh")
+_AFTER_A_VERB = Vocabulary("a an the my your his her you up down away out off over around back at into through head")
+_NO_VERBS = Vocabulary("yes this is was has does its his yours ours always thanks perhaps amazing apply only supply")
+_NARRATED = Vocabulary("he she")
+_GOES_ON = Vocabulary("but so okay ok well anyway alright oh ah hmm sure yes")
 _CITING = Vocabulary("source sources src ref refs citation cite cited doc document footnote via quelle fuente źródło")
 # After these, what is in brackets is part of the sentence: "see [notes.pdf]", "the list [1, 2]".
 _TAKES_AN_OBJECT = Vocabulary(
     "see in open read from the a of to at on per is are be was as and or with like get gives returns becomes named "
     "called file list array vector interval range set tuple matrix index press option = equals"
 )
-# Words that are raised to a power. Shorter ones are variables and units.
-_HAS_POWERS = Vocabulary(
-    "sin cos tan sec csc cot log radius diameter side edge length width height base speed velocity time distance "
-    "hypotenuse leg legs current voltage sigma chi meter meters metre metres feet foot inch inches mile miles yard "
-    "yards unit units second seconds kilometers kilometres centimeters centimetres mph"
-)
-_SHORT_WORDS = Vocabulary("it is so up us me we be do go no on to")
 
 _OPENER = re.compile(r"\*{1,2}|_")
 _CLOSERS = {"[": "]", "(": ")", "<": ">", "【": "】"}
@@ -76,9 +71,11 @@ _WORD = re.compile(r"[^\s*\[\]()<>【】]{0,80}")
 _LETTERS = re.compile(r"[^\W\d_]{0,30}")
 _PADDING = re.compile(r"[ *_]{0,6}")
 _DIRECTION = re.compile(r"[^\W\d_]+(?:[ ,;'’-]{1,2}[^\W\d_]+){0,11}[.!…]{0,3}")
-_IN_A_REFERENCE = re.compile(r"[A-Z\d&§#].*|et|al\.,?|and|of|pp?\.|pages?|section|para\.?|ch\.|[-–]|.*\.[a-z]{2,4}\b.*")
+_IN_A_REFERENCE = re.compile(
+    r"[A-Z\d&§#].*|et|al\.,?|and|of|see|pp?\.|pages?|section|para\.?|ch\.|[-–]|.*\.[a-z]{2,4}\b.*"
+)
 _FILE = r"[^\n]*\w\.(?:pdf|docx?|txt|md|html?|xlsx?|pptx?|csv|json|rtf|odt)"
-_PLACE = r"(?:pp?\.|pages?|section|para\.?|ch\.|§) ?\d[\d.–-]*"
+_PLACE = r"(?:pp?\.|pages?|section|para\.?|ch\.|§)[ ]?\d[\d.–-]*"
 _YEAR = r"(?:1[89]|20)\d\d[a-z]?"
 _NUMBERS = re.compile(r"[1-9]\d{0,2}(?:(?:[,;] ?|[-–])[1-9]\d{0,2})*")
 _CITATION = re.compile(
@@ -95,8 +92,7 @@ _SQUARE_CITATION = re.compile(
 )
 _SOURCE_LINK = re.compile(r"\((?:\[[^\[\]\s]{0,80}(?:\](?:\([^\s()]{0,1000}\){0,2})?)?)?")
 _LINK_TO_A_SITE = re.compile(r"\(\[(?:[\w.-]+\.[a-z]{2,6}|[Ss]ource|\d+)\]\(.*\)\)")
-_RAISED = re.compile(rf"[{SUPERSCRIPTS}]{{1,4}}(?:[,˒–-][{SUPERSCRIPTS}]{{0,4}}){{0,8}}")
-_FEWEST_WORDS_BEFORE = 3  # a citation supports a claim, and the first word must not wait for one
+_FEWEST_WORDS_BEFORE = 2  # a citation supports a claim, and the first word must not wait for one
 
 
 def find_emphasised(scan: Scan) -> Span | None:
@@ -113,7 +109,7 @@ def find_emphasised(scan: Scan) -> Span | None:
     unlike_a_sentence = alone and first.islower() and mark == "*"
     if not first.isalpha() or (mark == "**" and first.isupper()):
         return None
-    if not unlike_a_sentence and not _opens_direction(scan, start, (_SOUNDS, _ACTIONS, _MANNERS)):
+    if not unlike_a_sentence and not _opens_direction(scan, start, (_SOUNDS, _ACTIONS, _MANNERS, _NARRATED)):
         return None
     inside = _inside(scan, start, mark, lambda words: True)
     if not inside or not _DIRECTION.fullmatch(inside):
@@ -123,15 +119,19 @@ def find_emphasised(scan: Scan) -> Span | None:
     following = _following(scan, end)
     opens_sentence = following[:1].isupper() or following in _GOES_ON
     if alone and first.islower():
-        acts = words[0].endswith(("s", "ing")) and following in ("", "\n")
+        acts = _has_the_form_of_an_action(words) and (following in ("", "\n") or len(words) > 2)
         dropped = known or (mark == "*" and (acts or opens_sentence))
     elif alone:
-        dropped = known and (opens_sentence or following in ("", "\n")) and not _is_a_title(words)
+        narrates = words[0] in _NARRATED and len(words) > 1 and _names_an_action(words[1:], square=True)
+        goes_on_doing = words[0].endswith("ing") and opens_sentence and inside[-1].isalpha()
+        acts = narrates or (known and (goes_on_doing or not _is_a_title(words)))
+        dropped = acts and (opens_sentence or following in ("", "\n"))
     else:
         assert previous
         stands_apart = previous.trail.strip()[-1:] in (",", "—", "-", "…", ".") or opens_sentence
         at_the_end = following in ("", "\n", ".", "!") and words[0] in _SOUNDS and words[0].endswith("s")
-        is_a_verb = not previous.trail and (previous.core in _SUBJECTS or previous.core[0].isupper())
+        is_a_name = previous.core[0].isupper() and previous.core not in _GOES_ON
+        is_a_verb = not previous.trail and (previous.core in _SUBJECTS or is_a_name) and following not in ("", "\n")
         dropped = known and first.islower() and (stands_apart or at_the_end) and not is_a_verb
     return Span(end) if dropped else None
 
@@ -146,8 +146,8 @@ def find_bracketed(scan: Scan) -> Span | None:
         return Span(scan.start + len(link)) if _LINK_TO_A_SITE.fullmatch(link) else None
     if not (first.isalnum() or (square and first == "^")) or (not square and scan.character_before.isalnum()):
         return None
-    may_cite = opener != "<" and scan.before.count >= (1 if square else _FEWEST_WORDS_BEFORE)
-    may_act = _opens_direction(scan, start, (_SOUNDS, _MANNERS, _CITING, *[_ACTIONS] * square))
+    may_cite = opener != "<" and (previous is not None if square else scan.before.count >= _FEWEST_WORDS_BEFORE)
+    may_act = _opens_direction(scan, start, (_SOUNDS, _MANNERS, _CITING, _ACTIONS))
     if not (may_cite or may_act or (square and first.islower())):
         return None
 
@@ -164,35 +164,6 @@ def find_bracketed(scan: Scan) -> Span | None:
     if _is_citation(scan, inside, end, square=square) or _is_direction(scan, inside, end, square=square):
         return Span(end)
     return None
-
-
-def find_footnote_mark(scan: Scan) -> Span | None:
-    """Raised digits that are no power."""
-    if scan.character_before in f"⁻⁺{SUPERSCRIPTS}":
-        return None
-    marks = scan.take(_RAISED, scan.start).rstrip(",˒–-")
-    end = scan.start + len(marks)
-    if not scan.before.in_word:
-        if scan.before.previous and scan.before.previous.said and not scan.character_before.isspace():
-            return Span(end, (scan.words[marks],)) if marks in scan.words else None
-        # An isotope, as in "¹⁴C".
-        is_mass = scan.character(end).isupper() and marks.isdigit() and not scan.character(end + 1).islower()
-        return Span(end, (marks.translate(str.maketrans(SUPERSCRIPTS, "0123456789")),)) if is_mass else Span(end)
-    return Span(end) if is_footnote_mark(scan, marks, end) else None
-
-
-def is_footnote_mark(scan: Scan, marks: str, end: int) -> bool:
-    previous = scan.before.previous
-    assert previous
-    word = re.split(r"[-/(]", previous.core)[-1]
-    if marks == "¹" or not marks.isdigit() or previous.trail.strip(")]") or word.endswith("%"):
-        return True
-    if word.isdecimal():
-        return len(word) == 4 and word[:2] in ("18", "19", "20") and not previous.trail
-    if not word.replace("'", "").replace("’", "").isalpha() or word in _HAS_POWERS:
-        return False
-    is_a_word = word in _SHORT_WORDS or len(word) > 3 or (len(word) == 3 and bool(re.search("[aeiou]", word)))
-    return is_a_word and _following(scan, end) not in tuple("=+×÷/^−")
 
 
 def _opens_direction(scan: Scan, start: int, vocabularies: tuple[Vocabulary, ...]) -> bool:
@@ -228,18 +199,23 @@ def _inside(scan: Scan, start: int, closer: str, may_go_on: Callable[[list[str]]
 def _is_citation(scan: Scan, inside: str, end: int, *, square: bool) -> bool:
     previous = scan.before.previous
     attached = scan.before.in_word
-    is_an_object = previous is None or (not attached and previous.trail in ("", ":") and _takes_an_object(previous))
+    is_an_object = previous is None or (square and not attached and _takes_an_object(previous))
     if square and _NUMBERS.fullmatch(inside):
+        numbers = [int(number) for number in re.findall(r"\d+", inside)]
+        if numbers != sorted(set(numbers)) or scan.character_before in "=(":
+            return False
         if attached:
             return True
-        return not is_an_object or (inside.isdecimal() and previous is not None and scan.character(end) in tuple(".,;["))
+        return not is_an_object or (
+            inside.isdecimal() and previous is not None and scan.character(end) in tuple(".,;[")
+        )
     if _CITATION.fullmatch(inside) and (":" in inside or not is_an_object):
         return True
     return square and not is_an_object and bool(_SQUARE_CITATION.fullmatch(inside))
 
 
 def _takes_an_object(token: Token) -> bool:
-    return token.trail == ":" or token.core in _TAKES_AN_OBJECT
+    return token.trail.endswith(":") or (not token.trail and token.core in _TAKES_AN_OBJECT)
 
 
 def _is_direction(scan: Scan, inside: str, end: int, *, square: bool) -> bool:
@@ -248,13 +224,18 @@ def _is_direction(scan: Scan, inside: str, end: int, *, square: bool) -> bool:
     words, previous = _words(inside), scan.before.previous
     if previous and not previous.trail and previous.core in _SUBJECTS and not words[-1].endswith("s"):
         return False  # "Press [Pause]", "the [type] field"
-    if _names_an_action(words, square=square) or (square and any(word in _SOUNDS for word in words)):
-        alone = _ends_sentence(previous)
-        return alone or any(word in _SOUNDS for word in words) or words[-1].endswith(("s", "ing", "music"))
-    if not (square and _ends_sentence(previous) and inside.islower() and "your" not in words):
+    alone, sounds = _ends_sentence(previous), any(word in _SOUNDS for word in words)
+    if _names_an_action(words, square=square) or (square and sounds):
+        if not (square or alone):  # "(smiles help too)"
+            return all(word in _SOUNDS or word in _MANNERS or word.endswith(("ly", "throat")) for word in words)
+        return alone or (sounds and inside.islower()) or words[-1].endswith(("s", "ing", "music", "laughter"))
+    if not alone or "your" in words:
         return False
     following = _following(scan, end)
-    return following[:1].isupper() or following == "[" or any(word in _ACTIONS for word in words)
+    if square:
+        return inside.islower() and (following[:1].isupper() or following == "[" or any(w in _ACTIONS for w in words))
+    acts = (words[0] in _ACTIONS and words[0].endswith(("s", "ing"))) or words[-1] in ("voice", "tone", "whisper")
+    return acts and inside[-1].isalpha() and not following.islower() and not any(w in _CLAUSE_WORDS for w in words)
 
 
 def _names_an_action(words: list[str], *, square: bool) -> bool:
@@ -266,6 +247,13 @@ def _names_an_action(words: list[str], *, square: bool) -> bool:
     if square:
         return verb in _SOUNDS or verb in _ACTIONS
     return verb in _SOUNDS and (len(words) <= 2 or verb.endswith(("s", "ing"))) and "are" not in words
+
+
+def _has_the_form_of_an_action(words: list[str]) -> bool:
+    """For verbs that no list has: "fidgets" and "pats your arm", but not "terms apply"."""
+    if not words[0].endswith(("s", "ing")) or words[0] in _NO_VERBS or words[0].endswith(("ss", "thing")):
+        return False
+    return len(words) == 1 or words[1] in _AFTER_A_VERB or (words[1].endswith("ly") and words[1] not in _NO_VERBS)
 
 
 def _is_a_title(words: list[str]) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from firstword.pipeline.contracts import Boundary
-from firstword.pipeline.text import lists
+from firstword.pipeline.text import lists, stops
 from firstword.pipeline.text.cursor import Cursor, Vocabulary
 from firstword.pipeline.text.tokens import Gap, Token
 
@@ -28,45 +28,6 @@ _CLOSED = re.compile(r"""[.!?] ?["'”’»)」』）]""")
 _DOTTED = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]")
 _LIST_MARKER = re.compile(r"\d{1,3}|[a-hA-H]|[ivx]{1,4}")
 
-# Abbreviations, by what their full stop can mean. These lead into another word, so it never ends a sentence.
-_TITLES = Vocabulary(
-    "mr mrs ms mx messrs prof rev fr hon gov sen rep pres gen col maj capt lt sgt cpl adm cmdr det supt mt ft dr st "
-    "sra srta dra dña lic ing av avda mme mlle mgr hr sig dott avv dhr mevr"
-)
-_LEADS_ON = Vocabulary(
-    "e.g i.e vs cf viz approx esp incl excl a.k.a vol vols bzw ggf evtl vgl z.b d.h inkl zzgl p.ej aprox "
-    "np tzw tzn tj m.in ul św inż płk doc "
-    "проф акад доц ул пер просп св тов гр напр т.е т.к т.н вул "
-    "δρ καθ αγ π.χ κα "
-    "डॉ डा प्रो श्री श्रीमती सुश्री कु पं स्व सौ रु ई ए बी सी डी एफ एच जे के एल एम एन पी आर एस टी वी "
-    "ড ডা ডাঃ মো মোঃ প্রফ திரு திருமதி டாக் డా ಡಾ ഡോ ડૉ ડો પ્રો ਡਾ ਪ੍ਰੋ ดร ศ รศ ผศ นพ น.ส "
-    "د أ أ.د پروف פרופ דר"
-)
-# These lead into a name unless a number comes first: "г. Казань", but "в 2020 г. Он".
-_BEFORE_NAME = Vocabulary("г им пос пл обл κ")
-# These are abbreviations only before a number. Elsewhere most are ordinary words.
-_BEFORE_NUMBER = Vocabulary(
-    "no nos nr núm fig figs p pp pág vol vols ch chap sec sect art para eq ex ext tel apt ste rm op ver v c ca est "
-    "jan feb mar apr jun jul aug sep sept oct nov dec rs n° nº n.º bldg fl flr rte exp "
-    "ok godz str env abs д кв стр рис тел ок корп"
-)
-# These end a sentence when a capital follows.
-_BEFORE_LOWER_CASE = Vocabulary(
-    "etc al usw esq ft lb lbs oz fl tsp tbsp qt pt gal yd yds mi sq cu hr hrs mins secs yr yrs mo mos wk wks doz "
-    "avg misc pkg govt dept est jan feb apr jun jul aug sep sept oct nov dec st ct pl cir ter terr trl fl flr bldg "
-    "itd itp tys godz zł ok тыс млн млрд руб коп мин сек др гг см шт"
-)
-_UNITS_AFTER_NUMBER = Vocabulary("in min sec kg km cm mm ml mg g m mph am pm")
-# These often stand inside a name, so it takes a word that typically opens a sentence to end one.
-_INSIDE_NAMES = Vocabulary("inc ltd co corp bros jr sr ave blvd rd ln hwy pkwy dept univ assn")
-_WEEKDAYS = Vocabulary("mon tue tues wed thu thur thurs fri sat sun")
-_AFTER_A_TIME = Vocabulary(
-    "monday tuesday wednesday thursday friday saturday sunday eastern central mountain pacific "
-    "et ct pt est edt cst cdt mst mdt pst pdt gmt utc bst cet cest ist jst"
-)
-_MONTHS = Vocabulary("jan feb mar apr may jun jul aug sep sept oct nov dec march april june july august")
-_GERMAN_MONTHS = Vocabulary("januar jänner februar märz mai juni juli oktober dezember jahrhundert")
-_GERMAN_ARTICLES = Vocabulary("am im vom zum zur beim der das dem des")
 _OPENING_WORDS = Vocabulary(
     "a an the this that these those there here i you he she it we they my your his her its our their "
     "i'm i'll i've i'd you're you'll you've he's she's it's we're we'll they're that's there's here's let's don't "
@@ -113,7 +74,7 @@ def break_after(cursor: Cursor) -> tuple[str, Boundary]:
             return stop, "sentence"
         if trail in ("!", "?") and _is_name_with_a_mark(cursor):
             return "", "word"
-        if stop != "." or _CLOSED.search(trail) and "(" in lead or _ELLIPSIS.search(trail):
+        if stop != "." or (_CLOSED.search(trail) and "(" in lead) or _ELLIPSIS.search(trail):
             return ",", "clause"
     if pause:
         return pause, "clause"
@@ -138,11 +99,11 @@ def looks_finished(cursor: Cursor) -> bool:
     # With no space after it, the stop may be a decimal point or a dot in an address.
     if token.gap is Gap.NONE and (word[-1].isdigit() or word == "www" or any(mark in word for mark in ".@/")):
         return False
-    if word in _BEFORE_NUMBER:
+    if word in stops.BEFORE_NUMBER:
         return word in _ALSO_WORDS or (word == "No" and _opens_sentence(cursor))
-    if word in _WEEKDAYS:
+    if word in stops.WEEKDAYS:
         return word.islower()
-    tables = (_TITLES, _LEADS_ON, _BEFORE_LOWER_CASE, _INSIDE_NAMES)
+    tables = (stops.TITLES, stops.LEADS_ON, stops.BEFORE_LOWER_CASE, stops.INSIDE_NAMES)
     return not (any(word in table for table in tables) or _is_initials(word) or _is_list_marker(cursor))
 
 
@@ -196,32 +157,32 @@ def _ends_sentence(cursor: Cursor, trail: str, stop: str) -> bool:
 
 def _full_stop_ends_sentence(cursor: Cursor) -> bool:
     word, character = cursor.token.core, cursor.next_character
-    if word in _LEADS_ON or (word in _BEFORE_NUMBER and character.isdigit()):
+    if word in stops.LEADS_ON or (word in stops.BEFORE_NUMBER and character.isdigit()):
         return False
     if word in ("St", "Dr") and is_in_an_address(cursor):
         return character.isupper() and not cursor.next_word(_PARTS_OF_ADDRESS)
     after_number = cursor.word_before()[-1:].isdigit()
-    if word in _BEFORE_NAME and word.islower() and not after_number:
+    if word in stops.BEFORE_NAME and word.islower() and not after_number:
         return False
-    if word in _TITLES and word.istitle():
+    if word in stops.TITLES and word.istitle():
         return (follows_a_name(cursor) or word not in ("Mr", "Mrs", "Ms", "Dr")) and opens_new_sentence(cursor)
     if word.lower().endswith(("a.m", "p.m")):
         opener = cursor.before(2)
         if opener and opener.core.istitle() and opener.core in _OPENS_A_TIME:
             return False  # "At 5 a.m." is no sentence yet.
-        return character.isupper() and not cursor.next_word(_AFTER_A_TIME)
-    if word in _WEEKDAYS and word.istitle():
-        return character.isupper() and not cursor.next_word(_MONTHS)
-    if word in _BEFORE_LOWER_CASE or (after_number and word in _UNITS_AFTER_NUMBER):
+        return character.isupper() and not cursor.next_word(stops.AFTER_A_TIME)
+    if word in stops.WEEKDAYS and word.istitle():
+        return character.isupper() and not cursor.next_word(stops.MONTHS)
+    if word in stops.BEFORE_LOWER_CASE or (after_number and word in stops.UNITS_AFTER_NUMBER):
         if character.isdigit():
             return word not in _LARGER_UNITS and not cursor.following()[0]
         return not character.islower() and character != "$"
     if word.isdecimal() and len(word) <= 2:
-        is_ordinal = cursor.word_before() in _GERMAN_ARTICLES and not any(t.core == "I" for t in cursor.recent(3))
-        return not (is_ordinal or cursor.next_word(_GERMAN_MONTHS))
+        is_ordinal = cursor.word_before() in stops.GERMAN_ARTICLES and not any(t.core == "I" for t in cursor.recent(3))
+        return not (is_ordinal or cursor.next_word(stops.GERMAN_MONTHS))
     if len(word) == 1 and (cursor.word_before() in _BEFORE_LETTER or (after_number and word in "CFKLVWhlrsгчмслр")):
         return not character.islower()
-    if word in _INSIDE_NAMES or _is_initials(word):
+    if word in stops.INSIDE_NAMES or _is_initials(word):
         if word == "I" and not cursor.word_before()[:1].isupper() and cursor.before():
             return character.isupper()
         return opens_new_sentence(cursor)
@@ -243,7 +204,11 @@ def _break_without_mark(cursor: Cursor, lead: str, character: str) -> tuple[str,
 def _is_followed_as_a_marker(cursor: Cursor) -> bool:
     """Not the initial of "a. B. Smith", nor the end of a remark in brackets."""
     token = cursor.token
-    return token.trail[0] == "." or "(" in token.lead or not any("(" in t.lead and ")" not in t.trail for t in cursor.recent(3))
+    return (
+        token.trail[0] == "."
+        or "(" in token.lead
+        or not any("(" in t.lead and ")" not in t.trail for t in cursor.recent(3))
+    )
 
 
 def _break_before_item(cursor: Cursor, lead: str, character: str, stop: str, pause: str) -> Boundary | None:
@@ -296,12 +261,16 @@ def _is_reported(cursor: Cursor) -> bool:
     if cursor.next_character != "I" and opens_new_sentence(cursor):
         return False
     speaker = cursor.advance()
-    if speaker.token.core in _TITLES and speaker.next_character:
+    if speaker.token.core in stops.TITLES and speaker.next_character:
         speaker = speaker.advance()
     if not (speaker.runs_on and speaker.next_word(_REPORTING_VERBS)):
         return False
     verb = speaker.advance()
-    return verb.token.trail[:1] in (".", ",") and verb.following()[0] == "" or verb.token.trail == "." or (verb.runs_on and verb.next_word().endswith("ly"))
+    return (
+        (verb.token.trail[:1] in (".", ",") and verb.following()[0] == "")
+        or verb.token.trail == "."
+        or (verb.runs_on and verb.next_word().endswith("ly"))
+    )
 
 
 def _opens_anew(cursor: Cursor) -> bool:
@@ -337,5 +306,5 @@ def _precedes_initial(cursor: Cursor) -> bool:
 
 def _introduces_item(before: Token, marker: Token) -> bool:
     if marker.core == "1":
-        return before.trail in (":", ".") and before.core not in _BEFORE_NUMBER
-    return before.trail == "." and before.core not in _BEFORE_NUMBER
+        return before.trail in (":", ".") and before.core not in stops.BEFORE_NUMBER
+    return before.trail == "." and before.core not in stops.BEFORE_NUMBER

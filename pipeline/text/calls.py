@@ -4,7 +4,7 @@ import re
 
 from firstword.pipeline.text.spans import Scan, Span, Until
 
-_TAG = re.compile(r"[<\[][|｜/]?(?:[A-Za-z][\w:▁]{0,30}(?:[ =][^<>\[\]\n]{0,100})?[|｜]?[>\]]?)?")
+_TAG = re.compile(r"[<\[][|｜]?/?(?:[A-Za-z][\w:▁]{0,30}(?:[ =][^<>\[\]\n]{0,100})?[|｜]?[>\]]?)?")
 _NAMES = r"(?:\w+:)?(?:tool|function)_?(?:calls?|use|code|request|responses?|results?|output)|invoke|function(?=[ =])"
 _XML = re.compile(rf"<({_NAMES})(?:[ =][^<>]*)?>", re.IGNORECASE)
 _SPECIAL_TOKEN = re.compile(
@@ -13,7 +13,7 @@ _SPECIAL_TOKEN = re.compile(
       | <start_function_call> | \[(?-i:TOOL_(?:CALLS?|REQUEST|RESULTS))\]""",
     re.IGNORECASE | re.VERBOSE,
 )
-_STRAY_CLOSER = re.compile(r"\[(?:/|END_)TOOL_\w+\]|<tool_call\|>|<end_function_call>|<｜[\w▁]+｜>")
+_STRAY_CLOSER = re.compile(r"\[(?:/|END_)TOOL_\w+\]|<tool_call\|>|<\|/\w+\|>|<end_function_call>|<｜[\w▁]+｜>")
 _SPECIAL_CLOSER = re.compile(r"<[|｜](?:tool[_▁]calls(?:_section)?[_▁]end|action_end|eo[mt]_id)[|｜]>")
 _LONGEST_CLOSER = 50
 # Between the tag and the arguments, some models put the tool's name.
@@ -77,10 +77,12 @@ def find_tagged(scan: Scan) -> Span | None:
     following = scan.character(end + len(name))
     if following in ("{", "[") or (following == "(" and name[-1:].strip()):
         return Span(end + len(name), then=_Arguments())
-    if following == "<":
+    if following == "<" or (xml and name[:1].isalpha()):
         closer = re.compile(f"</{re.escape(xml[1])}>", re.IGNORECASE) if xml else _SPECIAL_CLOSER
         return Span(end, then=Until(closer, _LONGEST_CLOSER))
-    return Span(end)  # Words follow, so the reply is only talking about such a tag.
+    return (
+        None if name.strip() or following.isalpha() else Span(end)
+    )  # With words after it, the reply is talking about the tag.
 
 
 def find_bare(scan: Scan) -> Span | None:

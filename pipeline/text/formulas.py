@@ -66,7 +66,12 @@ def _tokens(source: str) -> list[str]:
         token = found["other"] or ""
         if (found["text"] or "").strip():
             tokens.append(_QUOTED + re.sub(r"\\(?=\W)|[~]", " ", found["text"]).strip())
-        elif token and token not in _SILENT and token != _QUOTED and not _STYLES.fullmatch(token[1:] * (token[0] == "\\")):
+        elif (
+            token
+            and token not in _SILENT
+            and token != _QUOTED
+            and not _STYLES.fullmatch(token[1:] * (token[0] == "\\"))
+        ):
             name = token[1:] if token[0] == "\\" else ""
             tokens.append(_ALIASES.get(token) or SIGNS.get(name) or token.replace("{,}", ","))
     return tokens
@@ -123,7 +128,8 @@ class _Parser:
         inside = self.read(")")
         if last in ("f", "g", "h", "F", "P", "O", "′") or last[1:] in _FUNCTIONS.split():
             return [self._word("of"), *inside, *[","] * self._is_compound(inside)]
-        multiplies = last in ("(", "}", "^") or last[-1:].isalnum() and last[0] not in (_QUOTED, "\\")
+        is_operand = last[-1:].isalnum() and last[0] not in (_QUOTED, "\\")
+        multiplies = is_operand or last in ("(", "{", "^", "√") or last[1:] in _FRACTIONS
         if self._is_compound(inside) and not multiplies and self._tokens[-1:] == ["^"]:
             return [*inside, ",", self._word("all")]
         return [*[self._word("×")] * (multiplies and "," not in inside), *self._grouped(inside)]
@@ -187,7 +193,12 @@ class _Parser:
         if "_" in limits:
             if name == "lim":
                 arrow = self._word("→")
-                return [*said, self._word("as"), *(self._word("approaches") or p if p == arrow else p for p in limits["_"]), self._word("of")]
+                return [
+                    *said,
+                    self._word("as"),
+                    *(self._word("approaches") or p if p == arrow else p for p in limits["_"]),
+                    self._word("of"),
+                ]
             said += [self._word("from" if "^" in limits else "/") if self._words else ",", *limits["_"]]
         if "^" in limits:
             said += [self._word("to") or ",", *limits["^"]]
@@ -205,13 +216,15 @@ class _Parser:
             return [self._word("^"), *power, *[","] * self._is_compound(power)]
         if sign == "_":
             index = self._argument()
-            return index if len(index) == 1 and index[0].isalnum() and len(index[0]) < 3 else [self._word("sub"), *index]
+            return (
+                index if len(index) == 1 and index[0].isalnum() and len(index[0]) < 3 else [self._word("sub"), *index]
+            )
         if sign == "√":
             degree = self.read(")") if self._depth < _DEEPEST and self._next_is("(") else []
             inside = self._argument()
             root = [self._word("√")] if degree in ([], ["2"]) else [self._word("∛")] if degree == ["3"] else None
             root = root or [self._word("root") or self._word("√"), *degree, self._word("of") or ","]
-            return [*root, *inside, *[","] * (self._is_compound(inside) or bool(self._tokens))]
+            return [*root, *inside, *[","] * (self._tokens[-1:] not in ([], ["="], ["≈"]))]
         if sign == "|":
             self._in_bars = not self._in_bars and "|" in self._tokens
             return [self._word("absolute")] if self._in_bars else [","]

@@ -10,8 +10,10 @@ LONGEST = 600
 _CLOSERS = {"\\(": "\\)", "\\[": "\\]", "$$": "$$"}
 _COMMAND = re.compile(r"\\[a-zA-Z]{0,20}")
 _ENVIRONMENT = re.compile(r"(?:\{[a-zA-Z]{0,12}\*?\}?)?")
-_PIECE = re.compile(r"\\(?:text|mathrm|mbox)[a-z]{0,4}(?:\{[^{}\\$\n]{0,80})?|\\[a-zA-Z]{1,20}|\\.?|[^\W\d_]{1,30}|.", re.S)
-_AFTER_A_PRICE = frozenset("+-−–=<>^_/{}().,'×·÷≤≥≈%!:*[] ")
+_PIECE = re.compile(
+    r"\\(?:text|mathrm|mbox)[a-z]{0,4}(?:\{[^{}\\$\n]{0,80})?|\\[a-zA-Z]{1,20}|\\.?|[^\W\d_]{1,30}|.", re.S
+)
+_AFTER_A_PRICE = frozenset("+-−–=<>^_/{}().,'×·÷≤≥≈±√∞→′°%!:*[] ")
 _OPERATORS = frozenset("+-−=<>^_/{(×·÷≤≥≈*")
 _MOST_WORDS = 2  # in a row; a formula has signs between its words
 
@@ -76,16 +78,19 @@ def _inline(scan: Scan, start: int, *, like_a_price: bool) -> Span | None:
             # As in Pandoc, the closing sign touches the formula, and no digit follows it.
             following = scan.character(position + 1)
             closes = spaced == (scan.text[start] == " ") and not (following.isdecimal() or following.isupper())
-            return _formula(scan, start, position, position + 1) if closes and last else None
-        if first in "\n?\"“”`" or (like_a_price and not (first.isalnum() or first == "\\" or first in _AFTER_A_PRICE)):
+            if not (closes and last):
+                return None
+            span = _formula(scan, start, position, position + 1)
+            if span.said and following == "t" and scan.character(position + 2) == "h" and last.isalpha():  # "$n$th"
+                return Span(span.end + 2, (*span.said[:-1], span.said[-1] + "th"))
+            return span
+        if first in '\n?"“”`' or (like_a_price and not (first.isalnum() or first == "\\" or first in _AFTER_A_PRICE)):
             break
-        if like_a_price and spaced and last not in _OPERATORS and last[:1] != "\\":
-            # A word or a remark after a sum of money.
-            if first in "aAI([" or (first.isalpha() and scan.text[position + 1 : position + 2].isalpha()):
-                break
-        if first == "." and not (scan.character(position + 1).isdecimal() or scan.character(position + 1) in ("$", ".")):
-            if last != ".":
-                break
+        after_a_sum = like_a_price and spaced and last not in _OPERATORS and last[:1] != "\\"
+        if after_a_sum and (first in "aAI([" or (first.isalpha() and scan.character(position + 1).isalpha())):
+            break  # A word or a remark follows it.
+        if first == "." and last != "." and scan.character(position + 1) not in tuple("0123456789$."):
+            break
         piece = scan.take(_PIECE, position) if first.isalpha() or first == "\\" else first
         if piece == last == "*":
             break

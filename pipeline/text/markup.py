@@ -8,7 +8,7 @@ import html
 import re
 from collections.abc import Callable, Mapping
 
-from firstword.pipeline.text import asides, calls, formulas, latex, lists, pictograms
+from firstword.pipeline.text import asides, calls, footnotes, formulas, latex, lists, pictograms
 from firstword.pipeline.text.cursor import Unsettled
 from firstword.pipeline.text.spans import Scan, Silence, Span, Until
 from firstword.pipeline.text.tokens import Gap, Tokenizer
@@ -21,7 +21,7 @@ _FINDERS: dict[str, tuple[Callable[[Scan], Span | None], ...]] = {
     **dict.fromkeys("<[", (calls.find_tagged, asides.find_bracketed)),
     **dict.fromkeys("(【", (asides.find_bracketed,)),
     **dict.fromkeys("*_", (asides.find_emphasised,)),
-    **dict.fromkeys(asides.SUPERSCRIPTS, (asides.find_footnote_mark,)),
+    **dict.fromkeys(footnotes.SUPERSCRIPTS, (footnotes.find,)),
     **dict.fromkeys(pictograms.CHARACTERS, (pictograms.find,)),
 }
 _EMOJI = (
@@ -60,7 +60,8 @@ _HIDDEN_END = r"(?:-->|</(?:script|style|pre)>)"
 _INLINE = re.compile(
     rf"""(?P<newline>[\n\u2028])
        | (?P<keycap>\u20e3)
-       | (?P<drop>[{_INVISIBLE}] | \ue200[^\ue201\s]{{0,200}}\ue201 | :contentReference\[[\w:]{{1,20}}\]\{{index=\d{{1,3}}\}}
+       | (?P<drop>[{_INVISIBLE}] | \ue200[^\ue201\s]{{0,200}}\ue201
+           | :contentReference\[[\w:]{{1,20}}\]\{{index=\d{{1,3}}\}}
            | \x1b\[[\d;]{{0,20}}[A-Za-z] | ~~ | (?<!\S)!(?=\[) | \\[()\[\]] | \$\$(?!\$)
            | \$(?=[\\A-Za-z]) | (?<=[a-z}}])\$
            | \]\({_TARGET}(?:[ ]"[^"\n]{{0,200}}")?\) | <\|[\w-]{{1,30}}\|> | <!(?i:doctype)[ ]html>
@@ -108,7 +109,7 @@ _TAG_GAPS = {
     }.items()
     for name in names.split()
 }
-_RAISE = str.maketrans("0123456789", asides.SUPERSCRIPTS, " ")
+_RAISE = str.maketrans("0123456789", footnotes.SUPERSCRIPTS, " ")
 _SHORT_LINE = 36
 """Nobody wraps a paragraph this narrowly, so the writer meant the break."""
 
@@ -297,7 +298,7 @@ class MarkupStripper:
                 out.text(found["escaped"], start, end)
             case "raised":
                 marks, scan = found["raised"].translate(_RAISE), Scan(self._buffer, position, final, out, self._words)
-                is_power = out.in_word and not asides.is_footnote_mark(scan, marks, found.end())
+                is_power = out.in_word and not footnotes.is_footnote_mark(scan, marks, found.end())
                 self._replace(marks * is_power, start, end)
             case "command":
                 self._replace(formulas.SIGNS[found["command"]], start, end)

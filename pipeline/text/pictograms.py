@@ -45,11 +45,13 @@ def _rating(scan: Scan, previous: Token | None) -> Span | None:
     after_number = previous is not None and not previous.trail and previous.core[-1].isdecimal()
     if full + empty + half == 1:
         if after_number and previous and len(previous.core) <= 3:
-            return _said(scan, "star" if previous.core == "1" else "stars")
+            label = scan.take(_LABEL, end).replace("\ufe0f", "").split()
+            describes = previous.core.isdecimal() and label and label[0].islower() and len(label[0]) > 4
+            return _said(scan, "star" if previous.core == "1" or describes else "stars")  # "a 5★ hotel"
         if not (previous and previous.trail == ":" and _ends_a_value(scan, end)):
             return None
     # Stars after an exclamation are applause.
-    if not empty and (previous and "!" in previous.trail or (previous is None and full < 3)):
+    if not empty and "★" not in stars and ("!" in previous.trail if previous else full < 3):
         return Span(end)
     score = f"{full} 1⁄2" if half and full else "1⁄2" if half else str(full)
     if not empty and "stars" in scan.words:
@@ -67,8 +69,10 @@ def _answer(scan: Scan, previous: Token | None) -> Span | None:
         previous.gap is Gap.CELL or (previous.gap <= Gap.SPACE and previous.trail.strip() in (":", "-", "–", "—", "?"))
     )
     after_word = previous is not None and previous.gap <= Gap.SPACE and not previous.trail
+    scan.before.ticks_lead |= not (after_word or labelled)
+    after_word &= not scan.before.ticks_lead
     if labelled and _ends_a_value(scan, end):
-        return _said(scan, name)
+        return _said(scan, name, "," * any(map(str.isalnum, scan.take(_LABEL, end))))
     if after_word and previous and not (previous.core in _CELEBRATED or previous.core.endswith("ed")):
         # A tick after a sentence is decoration, and one after a short label is an answer.
         following = scan.character(end + len(scan.take(_PADDING, end)))
@@ -78,8 +82,9 @@ def _answer(scan: Scan, previous: Token | None) -> Span | None:
     if name == "no" and not after_word:
         label = scan.take(_LABEL, end)
         is_short = any(map(str.isalpha, label)) and not scan.character(end + len(label)).isalnum()
-        if is_short and not _NEGATIVE.search(label.lower()):
-            return _said(scan, name, ",")
+        if is_short and name in scan.words and not _NEGATIVE.search(label.lower()):
+            scan.before.gap(Gap.EMOJI)
+            return _said(scan, name)
     return None
 
 

@@ -44,7 +44,8 @@ class Reader:
         ]
         held = self._markup.held
         if self._markup.after_dollar and (figures := _FIGURES.match(held)):
-            tokens[-1] = replace(tokens[-1], core=tokens[-1].core + figures[0])
+            sign = tokens.pop() if self._tokenizer.in_word else Token("$", "", "", 0, 0)
+            tokens.append(replace(sign, core=sign.core + figures[0]))
         elif held.isalnum():
             tokens.append(Token("", held, "", 0, 0))
         words, _ = self._read(Cursor(tokens, self._next, None, final=True))
@@ -54,7 +55,7 @@ class Reader:
     def unclosed(self) -> bool:
         """Whether words are held behind a bracket, an asterisk or a dollar sign. A long pause releases them."""
         held = self._markup.held
-        return not self._markup.after_dollar and bool(_LETTER_OR_DIGIT.search(held)) or " " in held.strip()
+        return (not self._markup.after_dollar and bool(_LETTER_OR_DIGIT.search(held))) or " " in held.strip()
 
     def pause(self, *, long: bool = False) -> list[Word]:
         """The stream is quiet: release a finished sentence or line. If `long`, release all, as a sentence."""

@@ -4,7 +4,7 @@ import re
 
 _NAMES = """think thinking thought thoughts reasoning reason reflection scratchpad analysis thought_process
     chain_of_thought inner_monologue internal_monologue inner_thoughts internal_thoughts seed:think"""
-# What opens a block, and what closes it.
+# What opens a block, and what may close it.
 _BLOCKS = {f"<{name}>": f"</{name}>" for name in _NAMES.split()} | {
     "[think]": "[/think]",
     "◁think▷": "◁/think▷",
@@ -12,7 +12,7 @@ _BLOCKS = {f"<{name}>": f"</{name}>" for name in _NAMES.split()} | {
     "<|start_thinking|>": "<|end_thinking|>",
     "<|channel>thought": "<channel|>",
     # The channels of gpt-oss. A message "to=" someone is a tool call.
-    "<|channel|>analysis<|message|>": "<|end|>",
+    "<|channel|>analysis<|message|>": "<|end|> <|channel|>final<|message|>",
     "<|channel|>analysis to=": "<|call|>",
     "<|channel|>commentary to=": "<|call|>",
     "<|start|>assistant to=": "<|call|>",
@@ -28,7 +28,7 @@ _FRAME = (
     "<start_of_turn>model",
     "<end_of_turn>",
 )
-_TAGS = sorted({*_BLOCKS, *_BLOCKS.values(), *_FRAME}, key=len, reverse=True)
+_TAGS = sorted({*_BLOCKS, *" ".join(_BLOCKS.values()).split(), *_FRAME}, key=len, reverse=True)
 _TAG_STARTS = frozenset(tag[:length] for tag in _TAGS for length in range(1, len(tag)))
 _LONGEST = len(_TAGS[0])
 _ANY_CASE = re.IGNORECASE | re.ASCII
@@ -101,8 +101,8 @@ class ReasoningFilter:
         self._held = text[position:]
         return "".join(kept)
 
-    def _open(self, closer: str | None) -> None:
-        self._closer = re.compile(re.escape(closer), _ANY_CASE) if closer else None
+    def _open(self, closers: str | None) -> None:
+        self._closer = re.compile("|".join(map(re.escape, closers.split())), _ANY_CASE) if closers else None
         self._after_leading_block = not self._reply_began
 
     def _keep(self, text: str) -> str:

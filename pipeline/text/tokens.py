@@ -76,6 +76,8 @@ class Tokenizer:
         """Words so far. Those below are counted since a mark or a break, and since a token with its own words."""
         self.since_break = 0
         self.since_said = LONGEST_TOKEN
+        self.ticks_lead = False
+        """Whether, in this line, ticks and crosses stand before what they are about."""
 
     @property
     def in_word(self) -> bool:
@@ -90,7 +92,7 @@ class Tokenizer:
     def previous(self) -> Token | None:
         """The latest word of this block, with the punctuation that it has so far."""
         if self._core_start is not None:
-            return self._parse()[-1]
+            return Token("", self._run[self._core_start : self._core_end], self._run[self._core_end :], 0, 0)
         if self._latest is None or self._latest.gap is Gap.BLOCK:
             return None
         marks = self._run.strip(OPENERS)
@@ -160,6 +162,7 @@ class Tokenizer:
             self._latest = replace(self._latest, gap=gap)
         if gap > Gap.SPACE:
             self.since_break = 0
+            self.ticks_lead &= gap is Gap.EMOJI
         if gap is Gap.BLOCK:
             self._last = None
             self._loose_lead = ""

@@ -80,4 +80,6 @@ def _closes_street_name(cursor: Cursor) -> bool:
     if not follows_a_name(cursor):
         return cursor.token.core == "St" and not name_follows
     # In "Visit St. Louis" and "Thanks Dr. Lee", the capital before it is not a street's.
-    return not name_follows or precedes_part_of_address(cursor) or is_in_an_address(cursor) or opens_new_sentence(cursor)
+    return (
+        not name_follows or precedes_part_of_address(cursor) or is_in_an_address(cursor) or opens_new_sentence(cursor)
+    )

@@ -83,7 +83,7 @@ def say_whole_number(cursor: Cursor) -> str | None:
 
 def precedes_cue(cursor: Cursor, cues: Vocabulary = _CODE_WORDS) -> bool:
     """Whether words such as "is your verification code" follow. Other words end the wait at their first letters."""
-    if cursor.token.trail.strip(' "”\'’') not in ("", "-", "–", "—", ",") or not cursor.next_word(_LINKS):
+    if cursor.token.trail.strip(" \"”'’") not in ("", "-", "–", "—", ",") or not cursor.next_word(_LINKS):
         return False
     for _ in range(2):
         cursor = cursor.advance()
@@ -140,7 +140,9 @@ def _say_spaced_groups(cursor: Cursor) -> Spoken | None:
         groups.append(last.token.core)
     written = " ".join(groups)
     figures = sum(character.isdecimal() for character in written)
-    if len(groups) > 1 and (figures >= 10 or (figures >= 6 and (international or _is_announced(cursor) or precedes_cue(last)))):
+    if len(groups) > 1 and (
+        figures >= 10 or (figures >= 6 and (international or _is_announced(cursor) or precedes_cue(last)))
+    ):
         return Spoken(_in_groups(written), last)
     return None
 

@@ -84,6 +84,4 @@ def _descends(parts: list[tuple[str, str]]) -> bool:
 
 def _counts_minutes(cursor: Cursor) -> bool:
     cue = next((token.core for token in cursor.recent(4) if token.core not in _FILLERS), "")
-    return cue in _BEFORE_MINUTES or bool(
-        cursor.runs_on and cursor.next_word(_AFTER_MINUTES)
-    )
+    return cue in _BEFORE_MINUTES or bool(cursor.runs_on and cursor.next_word(_AFTER_MINUTES))

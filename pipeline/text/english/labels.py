@@ -12,11 +12,15 @@ _LABELS = Vocabulary(
     "unit units room rooms rm floor building bldg block lot space spot stall stand dock table desk booth aisle shelf "
     "bus route line track class grade section form figure fig item size bed door office lane zone level number no"
 )
+_SEATED = Vocabulary("you're you’re you we're seated sitting sit live lives")
 _BETWEEN = Vocabulary("is are number no and or to through")
 _LABEL = re.compile(r"(#?)(\d{1,4})-?([A-Z])")
 _LETTER = Vocabulary("A B C D E F G H J K L M V W")
 _SIGNED = re.compile(r"(AB|[A-FO]|Rh|RhD|AAA?|BBB?|CCC?)([+−])?")
-_BLOOD_WORDS = Vocabulary("blood type types group donor donors donate recipient recipients plasma platelets rh")
+_BLOOD_WORDS = Vocabulary(
+    "blood type types group donor donors donate recipient recipients plasma platelets rh "
+    "receive transfusion compatible negative positive"
+)
 _BLOOD_ONLY = re.compile(r"(?:AB|O|Rh|RhD)[+−]?")
 _JOINS = Vocabulary("and or to")
 
@@ -27,9 +31,9 @@ def say_number(cursor: Cursor) -> Spoken | None:
     if (found := _LABEL.fullmatch(core)) and (found[1] or _is_labelled(cursor, found[3])):
         number = "number" if found[1] and not _is_labelled(cursor, found[3]) else ""
         return Spoken(f"{number} {numbers.in_pairs(found[2])} {found[3]}", cursor)
-    if core.isdecimal() and len(core) <= 4 and cursor.runs_on and cursor.next_character.isupper():
-        if _is_labelled(cursor, cursor.next_character) and cursor.next_word(_LETTER):
-            return Spoken(numbers.in_pairs(core), cursor)
+    before_capital = core.isdecimal() and len(core) <= 4 and cursor.runs_on and cursor.next_character.isupper()
+    if before_capital and _is_labelled(cursor, cursor.next_character) and cursor.next_word(_LETTER):
+        return Spoken(numbers.in_pairs(core), cursor)
     return None
 
 
@@ -49,6 +53,8 @@ def say_signed(cursor: Cursor) -> Spoken | None:
 
 
 def _is_labelled(cursor: Cursor, letter: str) -> bool:
+    if cursor.word_before() == "in" and cursor.word_before(2) in _SEATED:
+        return True
     direct = True
     for token in cursor.recent():
         if token.trail not in ("", ".", ",", ":") or (token.trail == "." and len(token.core) > 4):

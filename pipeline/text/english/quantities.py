@@ -11,6 +11,7 @@ _MONEY_SCALES = _SCALES | {"m": "million", "MM": "million", "b": "billion", "T":
 _SCALE_WORDS = Vocabulary("hundred thousand million billion trillion lakh crore bn", joiners="/")
 _CURRENCY_WORDS = Vocabulary(money.CURRENCIES)
 _CURRENCY_NAMES = Vocabulary("dollars euros pounds yen rupees")
+_EUROS = Vocabulary("euro euros")
 _MEASURED = Vocabulary(
     "euro euros dollars pounds francs kroner kronor zloty percent degrees kilos kilograms grams liters litres meters "
     "metres kilometers kilometres hours seconds"
@@ -32,6 +33,8 @@ _FRACTION = re.compile(numbers.FRACTION)
 _FEET_AND_INCHES = re.compile(r"(\d)['’′](\d\d?(?:\.\d)?)″?")
 # A decimal comma, or stops between thousands: "12,50", "1.234,56", "1.250.000".
 _CONTINENTAL = re.compile(r"(?<![\d.,])(?:(?:\d{1,3}(?:\.\d{3})+|\d+),\d\d?|[1-9]\d{0,2}(?:\.\d{3})*\.\d\d0)(?![\d.,])")
+_THOUSANDS = re.compile(r"€?[1-9]\d{0,2}")
+_CONTINENTAL_REST = re.compile(r"\d{3},\d\d€?")
 _TO_ENGLISH_MARKS = str.maketrans(",.", ".,")
 _PREFIXES = {"~": "about", "≈": "about", "#": "number", "-": "minus", "–": "minus"}
 
@@ -60,8 +63,12 @@ def say(cursor: Cursor) -> Spoken | None:
         if cursor.token.trail and core != "Rs":
             return None
         last, currency = cursor.advance(), core
-    written = _CONTINENTAL.sub(lambda number: number[0].translate(_TO_ENGLISH_MARKS), last.token.core)
-    if written != last.token.core and (spoken := _say_quantity(cursor, last, written, currency)):
+    written, end = last.token.core, last
+    before_figures = _THOUSANDS.fullmatch(written) and last.runs_on and last.next_character.isdecimal()
+    if before_figures and _CONTINENTAL_REST.fullmatch(last.next_word()):  # "1 250,00 €"
+        written, end = written + last.next_word(), last.advance()
+    english = _CONTINENTAL.sub(lambda number: number[0].translate(_TO_ENGLISH_MARKS), written)
+    if english != written and (spoken := _say_quantity(cursor, end, english, currency)):
         return spoken
     return _say_quantity(cursor, last, last.token.core, currency)
 
@@ -80,6 +87,8 @@ def _say_quantity(cursor: Cursor, last: Cursor, written: str, currency: str) -> 
         _read_following_words(quantity)
     if continental and not _is_continental(quantity, last.token.core):
         return None
+    if continental and not quantity.currency and quantity.last.runs_on and quantity.last.next_word(_EUROS):
+        quantity.currency, quantity.last = "€", quantity.last.advance()
     if quantity.last is cursor and core.isdecimal() and not quantity.unit:
         return None
     prefix = [_PREFIXES.get(sign) or symbols.NAMES[sign] for sign in found["prefix"] + (found["minus"] or "")]
@@ -119,8 +128,8 @@ def _read_suffix(quantity: _Quantity, suffix: str) -> bool:
             quantity.scale = found["scale"]  # A 4K screen, seat 12B.
     elif suffix[0] == "-" and suffix[1:] in units.MEASURES and _FRACTION.fullmatch(quantity.low):
         quantity.scale = suffix[1:]  # A three-quarter-inch bolt.
-    elif suffix in money.CURRENCIES:
-        quantity.currency = suffix
+    elif (sign := suffix.partition("/")[0]) in money.CURRENCIES:
+        quantity.currency, quantity.unit = sign, suffix.removeprefix(sign)
     elif suffix in ("x", "×", "X"):
         quantity.scale = "times"
     else:

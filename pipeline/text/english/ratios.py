@@ -1,21 +1,29 @@
-"""Two numbers with a slash, a colon or a hyphen between them that are not a plain fraction, a range, a date or a time."""
+"""Numbers with a slash, a colon or a hyphen between them that are no plain fraction, range, date or time."""
 
 import re
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
-from firstword.pipeline.text.english import numbers, symbols
+from firstword.pipeline.text.english import numbers, quantities, symbols
 
 _IDIOMS = frozenset(["24/7", "24/7/365", "9/11", "20/20", "50/50", "60/40", "70/30", "80/20", "50-50"])
 _RATING_WORDS = Vocabulary("rated rating rate score scored scores got give gave grade step question page stars")
 _RATING = re.compile(r"(\d{1,3}(?:\.\d)?)/(\d{1,3})")
 _RATIO = re.compile(r"\d+(?:\.\d+)?(?::\d+(?:\.\d+)?)+")
-_FRACTION_WITH_SUFFIX = re.compile(rf"(?:(\d+)-)?(\d{{1,3}}[/⁄]\d[\d,]{{0,8}}|[{numbers.VULGAR_FRACTIONS}])-?(?:st|nd|rd|th)s?")
+_FRACTION_WITH_SUFFIX = re.compile(
+    rf"(?:(\d+)-)?(\d{{1,3}}[/⁄]\d[\d,]{{0,8}}|[{numbers.VULGAR_FRACTIONS}])-?(?:st|nd|rd|th)s?"
+)
 _OPERAND = rf"[$€£]?{numbers.DECIMAL}%?"
 _DIFFERENCE = re.compile(rf"{_OPERAND}(?:[-–]{_OPERAND}){{1,4}}")
-_CALCULATE = Vocabulary("calculate calculating compute solve solving evaluate simplify subtract subtracting subtraction")
-_ASKS = re.compile(r"(?:what is|what['’]s|how much is|work(?:ing|ed|s)? out|(?:answer|solution) (?:to|for)|(?:result|value) of)$")
+_CALCULATE = Vocabulary(
+    "calculate calculating compute solve solving evaluate simplify subtract subtracting subtraction"
+)
+_ABOUT_SUMS = Vocabulary("question problem sum equation expression difference math maths arithmetic try do minus")
+_BEFORE_RESULT = Vocabulary("and to you we you'll will that which")
+_GETS = Vocabulary("get gives equal equals leaves")
+_ASKS = re.compile(
+    r"(?:what is|what['’]s|how much is|work(?:ing|ed|s)? out|(?:answer|solution) (?:to|for)|(?:result|value) of)$"
+)
 _GIVES = Vocabulary("is gives makes leaves equals = ≈")
-_GOES_ON = Vocabulary("and then first in to for is you we using by")
 _COMMON_DENOMINATORS = (2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 32, 64)
 
 
@@ -53,7 +61,8 @@ def say_subtraction(cursor: Cursor) -> Spoken | None:
     if not (symbols.in_arithmetic(cursor) and cursor.word_before() not in ("x", "plus", "times") and _has_sign(cursor)):
         if any(token.core in symbols.SCORE_WORDS for token in cursor.recent(4)):
             return None
-        if not (_is_asked(cursor, descends=first > second) or (first > second and _has_result(cursor))):
+        # A range runs upward, and so do most hours once the afternoon is counted: "9-5".
+        if not (_is_asked(cursor, descends=first > second) or (first > second and _is_worked_out(cursor))):
             return None
     return Spoken(" minus ".join(map(symbols.spell_out, operands)), cursor)
 
@@ -69,11 +78,19 @@ def _is_asked(cursor: Cursor, *, descends: bool) -> bool:
         return False
     if not cursor.runs_on:
         return descends or "?" in cursor.token.trail or not before.endswith(" of")
-    return descends and bool(cursor.next_word(_GOES_ON))
+    return descends and not quantities.counts_things(cursor)
 
 
-def _has_result(cursor: Cursor) -> bool:
-    return cursor.runs_on and bool(cursor.next_word(_GIVES)) and cursor.advance().next_character in tuple("0123456789$€£")
+def _is_worked_out(cursor: Cursor) -> bool:
+    if any(token.core in _ABOUT_SUMS for token in cursor.recent(3)):
+        return not quantities.counts_things(cursor)
+    if cursor.runs_on and cursor.next_word(_GIVES) and cursor.advance().next_character in tuple("0123456789$€£"):
+        return True
+    for _ in range(3):  # "and you get"
+        if cursor.token.trail not in ("", ",") or not cursor.next_word(_BEFORE_RESULT):
+            break
+        cursor = cursor.advance()
+    return cursor.runs_on and bool(cursor.next_word(_GETS))
 
 
 def _is_rating(cursor: Cursor) -> bool:

@@ -41,7 +41,11 @@ _STATES = table(
 _ALSO_WORDS = frozenset(["OK", "OR", "IN", "ME", "HI", "OH", "ID", "ON", "PR", "AR", "CT", "MB", "NB", "CO"])
 _ALSO_DEGREES = frozenset(["MD", "PA", "MA", "MS", "ND"])
 _BEFORE_PLACE = Vocabulary("in near outside around downtown")
-_BEFORE_PLACE_OR_PERSON = Vocabulary("to from at of via and or is visit visited visiting for between toward like")
+_BEFORE_PLACE_OR_PERSON = Vocabulary(
+    "to from at of via and or is visit visited visiting flying driving leaving for between toward like"
+)
+_OPENS_A_TOWN = Vocabulary("new san fort ft st south north east west lake little")
+_ENDS_A_TOWN = Vocabulary("city springs falls beach heights park harbor")
 _NO_PLACE = Vocabulary("yes no well sure thanks hello hi hey oh okay ok so also then now however please sorry great")
 # The same letters stand for their countries.
 _ABROAD = Vocabulary(
@@ -88,7 +92,7 @@ def precedes_street_name(cursor: Cursor) -> bool:
         if lead or (cursor.token.trail and not dotted) or not (character.isupper() or character.isdecimal()):
             return False
         word = cursor.next_word()
-        if word in _STREET_TYPES and (count or word == "Broadway"):
+        if (count and word in _STREET_TYPES) or word in ("Broadway", "Main"):
             return True
         if character.isdecimal() and not _ORDINAL.fullmatch(word):
             return False
@@ -155,7 +159,12 @@ def _is_state(cursor: Cursor) -> bool:
         return False
     if cursor.next_character.isdecimal() and not cursor.token.trail and _ZIP.fullmatch(cursor.next_word()):
         return True
-    if not town.trail or town.core.isupper() or town.core in _NO_PLACE or town.core in _ABROAD:
+    if (
+        not town.trail
+        or town.core.isupper()
+        or town.core in _NO_PLACE
+        or (town.core in _ABROAD and code not in ("ON", "QC", "BC", "AB"))
+    ):
         return False
     if town.core in _STATES.values() and town.core not in ("New York", "Washington"):
         return False
@@ -173,9 +182,11 @@ def _is_state(cursor: Cursor) -> bool:
     if code in _ALSO_DEGREES:
         return length == 1
     if code not in _ALSO_WORDS:
-        return code != "LA" or (lead_in is not None and lead_in.core in _BEFORE_PLACE_OR_PERSON and _ends_list(cursor))
+        return code != "LA" or _ends_list(cursor)
     if lead_in is None or lead_in.trail:
-        return code != "ID" and (code != "OK" or cursor.next_character.islower())
+        if length > 1 and not (town.core in _ENDS_A_TOWN or cursor.word_before(length) in _OPENS_A_TOWN):
+            return False  # "Call Sam, ME or Jo"
+        return code not in ("ID", "OK") or (cursor.next_character.islower() and _ends_list(cursor))
     return lead_in.core in _BEFORE_PLACE_OR_PERSON
 
 

@@ -131,7 +131,7 @@ def in_arithmetic(cursor: Cursor) -> bool:
 def _is_variable(cursor: Cursor) -> bool:
     """For "a", which is otherwise the article."""
     sign = cursor.next_character if cursor.runs_on else cursor.token.trail.strip()
-    return sign in tuple("=+×÷<>≤≥≠*/") and (not cursor.runs_on or cursor.next_word() == sign)
+    return sign in tuple("=+×÷<>≤≥≠") and (not cursor.runs_on or cursor.next_word() == sign)
 
 
 def _before_operator(cursor: Cursor) -> bool:

@@ -11,9 +11,11 @@ from importlib import import_module
 from firstword.pipeline.text.cursor import Cursor, Spoken
 from firstword.pipeline.text.international import amounts, calendar, codes, other, signs
 from firstword.pipeline.text.international.grammar import Grammar
+from firstword.pipeline.text.tokens import Gap, Token
 
 _GRAMMARS = {"es": "Spanish", "fr": "French", "de": "German", "ru": "Russian", "pl": "Polish"}
 _FIGURE = re.compile(r"[\d¼-¾⅐-⅞]")
+_SAMPLE = "1.234,50€ y -2,5°C y 14:30 y 03.05.2024 y 1/2 y 1-2km y 2 xy 1 xy A4"
 _WORD_RULES = (signs.say_abbreviation, calendar.say_name, amounts.say)
 _NUMBER_RULES = (calendar.say_date, calendar.say_time, codes.say, amounts.say_fraction, amounts.say)
 
@@ -24,6 +26,10 @@ def rules_for(language: str, region: str) -> tuple[Callable[[Cursor], Spoken], f
         essentials = other.essentials(language, region)
         return partial(other.say, essentials), frozenset(), essentials.words
     grammar: Grammar = getattr(import_module(f"{__name__}.{name.lower()}"), name)(language, region)
+    # Patterns and plural rules are compiled on first use, and no listener should wait for that.
+    tokens = [Token("", core, "", 0, 0, Gap.SPACE) for core in _SAMPLE.split()]
+    for index in range(len(tokens)):
+        _say(grammar, Cursor(tokens, index, None, final=True))
     return partial(_say, grammar), signs.SYMBOLS, grammar.words
 
 

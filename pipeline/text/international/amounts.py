@@ -21,6 +21,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,'’])\d{3})(?:\1\d{3})*")
 _OPENS_GROUPS = re.compile(r"\D*(?:.*[-–])?[1-9]\d{0,2}(?:'\d{3})*")
 _NEXT_GROUP = re.compile(r"\d{3}(?!\d)")
 _FRACTION = re.compile(r"(?:(\d{1,3})(?=[¼-¾⅐-⅞]))?(\d{1,3}(?:[.,]\d)?[/⁄]\d{1,3}|[¼-¾⅐-⅞])")
+_COMMON_FRACTION = re.compile(r"[13][/⁄][2348]|[¼-¾]")
 _MANY = Decimal(5)
 
 
@@ -63,7 +64,12 @@ def parse(grammar: Grammar, written: str, *, is_money: bool = False) -> Number |
 
 def say(grammar: Grammar, cursor: Cursor) -> Spoken | None:
     last, core, sign = cursor, cursor.token.core, ""
-    if _currency_of(grammar, core) and cursor.runs_on and cursor.next_character.isdecimal():
+    if (
+        _currency_of(grammar, core)
+        and core not in grammar.currency_words
+        and cursor.runs_on
+        and cursor.next_character.isdecimal()
+    ):
         last, sign = cursor.advance(), core
     written = last.token.core
     # Spaces between thousands: "1 250 000".
@@ -91,14 +97,16 @@ def say(grammar: Grammar, cursor: Cursor) -> Spoken | None:
         said = _range(grammar, prefix, numbers, found["high_sign"] or "", measure, cursor)
     if measure.last is last and not found["suffix"]:
         return Spoken(said, last)
+    if measure.last.token.core in grammar.currency_words:
+        return Spoken(said, measure.last)
     return grammar.abbreviated(f"{said} {measure.rate}", measure.last)
 
 
 def say_fraction(grammar: Grammar, cursor: Cursor) -> Spoken | None:
     last, whole = cursor, ""
-    if cursor.token.core.isdecimal() and len(cursor.token.core) < 3 and cursor.runs_on:
-        if cursor.next_character.isnumeric() and re.fullmatch(r"[13][/⁄][2348]|[¼-¾]", cursor.next_word()):
-            last, whole = cursor.advance(), cursor.token.core
+    is_small = cursor.token.core.isdecimal() and len(cursor.token.core) < 3 and cursor.runs_on
+    if is_small and cursor.next_character.isnumeric() and _COMMON_FRACTION.fullmatch(cursor.next_word()):
+        last, whole = cursor.advance(), cursor.token.core
     if not (found := _FRACTION.fullmatch(last.token.core)):
         return None
     whole = found[1] or whole
@@ -109,10 +117,14 @@ def say_fraction(grammar: Grammar, cursor: Cursor) -> Spoken | None:
         assert number
         if number.value > int(below):
             return Spoken(f"{_figures(grammar, number, '', '')}, {grammar.number(below)}", last)
-        return Spoken(grammar.words["score"].format(_figures(grammar, number, "", ""), _denominator(grammar, below)), last)
+        return Spoken(
+            grammar.words["score"].format(_figures(grammar, number, "", ""), _denominator(grammar, below)), last
+        )
     measure = _Measure(last)
     _read_measure(grammar, measure, "")
-    unit = measure.unit(Decimal("1.5") if whole or grammar.FRACTION_TAKES_GENITIVE else Decimal(1)) if measure.unit else ""
+    unit = (
+        measure.unit(Decimal("1.5") if whole or grammar.FRACTION_TAKES_GENITIVE else Decimal(1)) if measure.unit else ""
+    )
     last = measure.last if unit else last
     noun = "" if whole else unit or grammar.noun_after(last)
     part = grammar.fraction(int(above), int(below), noun)
@@ -131,7 +143,8 @@ def currency_name(grammar: Grammar, sign: str) -> Noun | None:
 
 
 def _currency_of(grammar: Grammar, sign: str) -> str:
-    return grammar.currency_signs.get(sign) or (sign if sign in grammar.cldr.currencies else "")
+    code = grammar.currency_signs.get(sign) or grammar.currency_words.get(sign)
+    return code or (sign if sign in grammar.cldr.currencies else "")
 
 
 def _read_measure(grammar: Grammar, measure: _Measure, suffix: str) -> bool:
@@ -143,7 +156,13 @@ def _read_measure(grammar: Grammar, measure: _Measure, suffix: str) -> bool:
     for _ in range(2):
         last = measure.last
         is_joined = last.token.trail in ("", ",-", ",–", ".-", ".–") or (last.token.trail == "." and measure.scale)
-        if measure.unit or measure.rate or not is_joined or last.following()[0] or not (word := last.next_word(grammar.after_number)):
+        if (
+            measure.unit
+            or measure.rate
+            or not is_joined
+            or last.following()[0]
+            or not (word := last.next_word(grammar.after_number))
+        ):
             break
         following = last.advance()
         if _take_pair(grammar, measure, following):
@@ -153,9 +172,9 @@ def _read_measure(grammar: Grammar, measure: _Measure, suffix: str) -> bool:
             if not (scale and _take(grammar, measure, scale) and _take(grammar, measure, word[-1])):
                 break
         measure.last = following
-    if measure.unit is grammar.units["°"] and measure.last.runs_on and measure.last.next_character in "CFС":
-        if unit := grammar.units.get("°" + measure.last.next_word()):
-            measure.unit, measure.last = unit, measure.last.advance()
+    has_scale = measure.unit is grammar.units["°"] and measure.last.runs_on and measure.last.next_character in "CFС"
+    if has_scale and (unit := grammar.units.get("°" + measure.last.next_word())):
+        measure.unit, measure.last = unit, measure.last.advance()
     return True
 
 
@@ -220,9 +239,7 @@ def _words(grammar: Grammar, number: Number, measure: _Measure, cursor: Cursor, 
     said = f"{_figures(grammar, number, name.split()[0], case)} {name}"
     if not cents or not int(cents):
         return said
-    forms = (grammar.CENTS.get(_currency_of(grammar, measure.currency)) or grammar.CENTS[""]).split()
-    forms += forms[1:2]
-    name = grammar.inflect(lambda count: forms[grammar.cldr.plural_index(count)], Decimal(int(cents)), case)
+    name = grammar.inflect(grammar.cents(_currency_of(grammar, measure.currency)), Decimal(int(cents)), case)
     small = grammar.count(int(cents), name, case)
     return grammar.with_cents(said, small, name, clear=int(cents) >= 10) if number.value else f"{small} {name}"
 
@@ -240,4 +257,6 @@ def plain(grammar: Grammar, written: str) -> str:
     if number := parse(grammar, written):
         return _figures(grammar, number, "", "")
     parts = re.split(r"([.,'’])", written)
-    return " ".join(grammar.words["."] if part == "." else grammar.number(part) if part.isdecimal() else "," for part in parts).replace(" ,", ",")
+    return " ".join(
+        grammar.words["."] if part == "." else grammar.number(part) if part.isdecimal() else "," for part in parts
+    ).replace(" ,", ",")

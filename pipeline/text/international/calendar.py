@@ -1,6 +1,7 @@
 """Dates, times of day, and the short names of months and weekdays. The day comes before the month."""
 
 import re
+from decimal import Decimal
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
 from firstword.pipeline.text.international.grammar import Grammar
@@ -20,6 +21,7 @@ _SHORT_DATE = re.compile(rf"{_DAY}[/.]{_MONTH}", re.ASCII)
 _DAYS = re.compile(r"(3[01]|[12]\d|0?[1-9])(?:\.?[-–](3[01]|[12]\d|0?[1-9]))?", re.ASCII)
 _TIME = r"(2[0-4]|[01]?\d)(?:[:.h]([0-5]\d)(?::[0-5]\d)?|h)?"
 _TIMES = re.compile(rf"{_TIME}(?:[-–]{_TIME})?h?", re.ASCII)
+_HOURS = Vocabulary("std stunden")
 _YEAR_WORDS = Vocabulary("г года r roku")
 
 
@@ -49,11 +51,15 @@ def say_time(grammar: Grammar, cursor: Cursor) -> Spoken | None:
     if not (has_minutes or grammar.is_time(cursor, hour_word)):
         return None
     start = int(found[1]), int(found[2] or 0)
+    if found[2] and not found[3] and not hour_word and cursor.runs_on and cursor.next_word(_HOURS):  # "1:30 Std."
+        parts = [(count, grammar.units[unit](Decimal(count))) for count, unit in zip(start, ("h", "min"), strict=True)]
+        said = " ".join(f"{grammar.count(count, unit, '')} {unit}" for count, unit in parts if count)
+        return grammar.abbreviated(said or grammar.spell(0), cursor.advance())
     if hour_word:
         last = cursor.advance()
-        if not (found[2] or found[3]) and hour_word == "h" and last.runs_on and last.next_character.isdecimal():
-            if re.fullmatch(r"[0-5]\d", minutes := last.next_word()):  # "14 h 30"
-                start, last = (start[0], int(minutes)), last.advance()
+        is_open = not (found[2] or found[3]) and hour_word == "h" and last.runs_on and last.next_character.isdecimal()
+        if is_open and re.fullmatch(r"[0-5]\d", minutes := last.next_word()):  # "14 h 30"
+            start, last = (start[0], int(minutes)), last.advance()
     if found[3]:
         said = grammar.time_range(start, (int(found[3]), int(found[4] or 0)), cursor)
     elif last.token.trail in (" -", " –") and last.next_character.isdecimal() and _is_clock(end := last.advance()):
@@ -69,9 +75,9 @@ def say_name(grammar: Grammar, cursor: Cursor) -> Spoken | None:
     """A short month after its day, or short weekdays before a date or in a run."""
     core, cldr = cursor.token.core.lower(), grammar.cldr
     day = cursor.word_before(2 if cursor.word_before() == "de" else 1)
-    if (month := cldr.month_numbers.get(core)) and len(core) <= 4 and _DAYS.fullmatch(day.removesuffix("er")):
-        if cldr.months[month].lower() != core:
-            return grammar.abbreviated(cldr.months[month], cursor)
+    month = cldr.month_numbers.get(core) if len(core) <= 4 else None
+    if month and cldr.months[month].lower() != core and _DAYS.fullmatch(day.removesuffix("er")):
+        return grammar.abbreviated(cldr.months[month], cursor)
     if len(core) > 12:
         return None
     parts = re.split(r"\.?[-–]", core)
@@ -91,6 +97,8 @@ def _is_clock(cursor: Cursor) -> bool:
 
 def _is_short_date(grammar: Grammar, cursor: Cursor, month: str) -> bool:
     """Otherwise "3.05" is a decimal or a time, and "1/2" a fraction."""
+    if re.fullmatch(r"\d\d/0\d", cursor.token.core):
+        return True
     if cursor.word_before() not in grammar.BEFORE_DATE or cursor.token.core == "24/7":
         return False
     if cursor.runs_on and (cursor.next_word(grammar.after_number) or cursor.next_word(grammar.HOUR_WORDS)):
@@ -98,4 +106,4 @@ def _is_short_date(grammar: Grammar, cursor: Cursor, month: str) -> bool:
     day = cursor.token.core[: -len(month) - 1]
     if "/" in cursor.token.core:
         return len(month) == 2 or int(day) > int(month) or not grammar.noun_after(cursor)
-    return len(month) == 2 or cursor.token.trail.startswith(".") and grammar.DATE_ENDS_IN_A_STOP
+    return len(month) == 2 or (cursor.token.trail.startswith(".") and grammar.DATE_ENDS_IN_A_STOP)

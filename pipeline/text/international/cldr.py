@@ -24,7 +24,7 @@ _UNITS = {
     "area": "square-meter square-kilometer square-centimeter hectare",
     "volume": "liter milliliter centiliter deciliter cubic-meter cubic-centimeter tablespoon teaspoon",
     "mass": "kilogram gram milligram microgram tonne pound ounce",
-    "duration": "hour minute second millisecond",
+    "duration": "hour minute second millisecond month",
     "speed": "kilometer-per-hour meter-per-second mile-per-hour",
     "temperature": "celsius fahrenheit generic",
     "concentr": "percent permille",

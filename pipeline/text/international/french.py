@@ -1,6 +1,7 @@
 """French: "un" agrees with its noun, and hours are written with an "h"."""
 
 import re
+from typing import ClassVar
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary, table
 from firstword.pipeline.text.english.roman import value_of
@@ -31,7 +32,7 @@ class French(Grammar):
     )
     NEEDS_NO_STOP = frozenset(["mme", "mlle", "dr", "bd", "n°", "nº"])
     UNITS = table("ºC °C, m2 m², km2 km², m3 m³, mn min, sec s, L l, cL cl, Mds Md, Mrd Md, K k")
-    CENTS = {"": "cent cents cents", "EUR": "centime centimes centimes", "CHF": "centime centimes centimes"}
+    CENTS: ClassVar = {"": "cent cents cents", "EUR": "centime centimes centimes", "CHF": "centime centimes centimes"}
     CODE_WORDS = Vocabulary("code pin téléphone tél portable appelez appelle composez")
     NO_NOUNS = Vocabulary("de du des et ou à au en par pour sur est sont plus moins avec elle que qui")
     BEFORE_DATE = Vocabulary("le du au date")

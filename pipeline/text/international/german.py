@@ -1,11 +1,14 @@
 """German: a stop makes an ordinal, whose ending follows the word before it, and nouns have capitals."""
 
 import re
+from typing import ClassVar
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary, table
 from firstword.pipeline.text.international.grammar import Grammar
 
-_FEMININE = re.compile(r"(?!Name|Käse|Ende|Kunde|Junge).*(?:e|ung|heit|keit|ion|schaft|tät|[Nn]acht|[Pp]erson|zahl|[Ff]ahrt|Mail|Nachricht)")
+_FEMININE = re.compile(
+    r"(?!Name|Käse|Ende|Kunde|Junge).*(?:e|ung|heit|keit|ion|schaft|tät|[Nn]acht|[Pp]erson|zahl|[Ff]ahrt|Mail|Nachricht)"
+)
 _MASCULINE = re.compile(r".*(?:[Tt]ag|Monat|Euro|Cent|Dollar|[Mm]eter|[Ll]iter|Platz|Tisch|Termin|Gast|löffel|Punkt)")
 _DATIVE = Vocabulary("in mit nach vor seit von bei zu ab aus")
 _ACCUSATIVE = Vocabulary("für um ohne gegen kostet dauert")
@@ -45,8 +48,10 @@ class German(Grammar):
         nr Nummer#, tel Telefon#, str Straße|, mwst Mehrwertsteuer|, max maximal#, mind mindestens"""
     )
     UNITS = table("ºC °C, m2 m², qm m², km2 km², m3 m³, Std h, Sek s, sek s, L l, Mill Mio, Tsd Tausend")
-    CURRENCY_SIGNS = {"Fr": "CHF"}
-    CENTS = {"": "Cent Cent Cent", "CHF": "Rappen Rappen Rappen", "GBP": "Penny Pence Pence"}
+    CURRENCY_SIGNS: ClassVar = {"Fr": "CHF"}
+    WITH_STOP = frozenset(["Std"])
+    CENT_SIGNS: ClassVar = {"ct": "EUR", "Ct": "EUR"}
+    CENTS: ClassVar = {"": "Cent Cent Cent", "CHF": "Rappen Rappen Rappen", "GBP": "Penny Pence Pence"}
     CODE_WORDS = Vocabulary(
         "code pin tan plz postleitzahl bestätigungscode sicherheitscode telefon tel telefonnummer rufnummer durchwahl "
         "bestellnummer kundennummer buchungsnummer"
@@ -97,9 +102,12 @@ class German(Grammar):
         return bool(hour_word)
 
     def goes_on(self, cursor: Cursor) -> bool:
-        if cursor.token.trail != "." or not cursor.next_character:
-            return False
-        return not (cursor.next_character.isupper() and cursor.next_word(_OPENING_WORDS))
+        token = cursor.token
+        if token.trail != "." or not cursor.next_character.isupper():
+            return super().goes_on(cursor)
+        # A noun may follow "3." or "Std.", but "km" and "€" have no stop of their own.
+        has_a_stop = token.core[-1].isdecimal() or (token.core[0].isupper() and token.core[-1].islower())
+        return has_a_stop and not cursor.next_word(_OPENING_WORDS)
 
     def say_special(self, cursor: Cursor) -> Spoken | None:
         core = cursor.token.core
@@ -109,6 +117,8 @@ class German(Grammar):
             if cursor.token.trail in (". -", ". –"):
                 return Spoken(f"{self.day(int(core), cursor)} bis", cursor, flows_on=True)
             return Spoken(self.day(int(core), cursor), cursor, flows_on=self.goes_on(cursor))
+        if re.fullmatch(r"\d{5}", core) and cursor.word_before()[:1].isdecimal() and cursor.next_character.isupper():
+            return None if cursor.next_word(self.after_number) else Spoken(self.digits(core), cursor)  # a postcode
         if (found := _YEAR.fullmatch(core)) and self._is_year(cursor):
             return Spoken(" bis ".join(self.year(int(year)) for year in found.groups() if year), cursor)
         if found := _DECADE.fullmatch(core):

@@ -25,6 +25,9 @@ class Grammar(ABC):
     NEEDS_NO_STOP: ClassVar[frozenset[str]] = frozenset()
     UNITS: ClassVar[dict[str, str]] = {}
     """Common ways to write a unit or a scale, and the one that the libraries know."""
+    WITH_STOP: ClassVar[frozenset[str]] = frozenset()
+    """Units that are written with a stop, and that another number often follows."""
+    CENT_SIGNS: ClassVar[dict[str, str]] = {}
     CURRENCY_SIGNS: ClassVar[dict[str, str]] = {}
     CENTS: ClassVar[dict[str, str]]
     """By currency, or "" for any: the forms after 1, 2 and 5, and then that after 1.5 if it differs from the second."""
@@ -45,9 +48,18 @@ class Grammar(ABC):
         self.spell = cldr.spell
         self.words = {"−": cldr.minus} | self.WORDS
         self.units = cldr.units | {new: cldr.units[old] for new, old in self.UNITS.items() if old in cldr.units}
+        self.units |= {sign: self.cents(code) for sign, code in self.CENT_SIGNS.items()}
         self.scales = cldr.scales | {new: cldr.scales[old] for new, old in self.UNITS.items() if old in cldr.scales}
         self.currency_signs = cldr.currency_signs | self.CURRENCY_SIGNS
-        written = [*self.units, *self.scales, *self.currency_signs, *cldr.currencies]
+        # The libraries' pounds are left out, since they are also weighed.
+        codes = {*self.currency_signs.values()} - {"GBP"}
+        self.currency_words = {
+            self.currency_noun(cldr.currencies[code](Decimal(count))): code
+            for code in sorted(codes)
+            for count in (1, 2, 5)
+        }
+        written = [*self.currency_words, *self.units, *self.scales, *self.currency_signs, *cldr.currencies]
+        written += [scale + sign for scale in self.scales for sign in "€$"]
         self.after_number = Vocabulary([re.split("[./ ]", each)[0] for each in written], joiners="/.")
         self.spaced_units = [each for each in self.units if " " in each]
         self.thousand = cldr.thousand
@@ -109,6 +121,10 @@ class Grammar(ABC):
         """Without its country: a sign is read "dollars", and not "US dollars"."""
         return name.split()[0]
 
+    def cents(self, currency: str) -> Noun:
+        forms = (self.CENTS.get(currency) or self.CENTS[""]).split()
+        return lambda count: [*forms, forms[1]][self.cldr.plural_index(count)]
+
     def after_million(self, noun: str) -> str:
         return noun
 
@@ -146,11 +162,16 @@ class Grammar(ABC):
 
     def goes_on(self, cursor: Cursor) -> bool:
         """Whether the stop after an abbreviation ends no sentence."""
-        character = cursor.next_character
-        return cursor.token.trail == "." and bool(character) and not character.isupper()
+        lead, character = cursor.following()
+        if cursor.token.trail != "." or lead in ("¿", "¡"):
+            return False
+        core = cursor.token.core
+        is_a_symbol = core in self.units or core in self.currency_signs or not core.replace(".", "").isalnum()
+        has_a_stop = core in self.WITH_STOP or not is_a_symbol
+        return character.islower() or (character.isdecimal() and has_a_stop)
 
     def abbreviated(self, said: str, last: Cursor) -> Spoken:
-        return Spoken(said, last, flows_on=self.goes_on(last) and last.following()[0] not in ("¿", "¡"))
+        return Spoken(said, last, flows_on=self.goes_on(last))
 
     def follows_month(self, cursor: Cursor) -> bool:
         return cursor.word_before() in self.cldr.month_words

@@ -45,7 +45,7 @@ def essentials(language: str, region: str) -> Essentials:
         mark = get_decimal_symbol(locale)
         with suppress(ValueError):
             named = format_unit(7, "concentr-percent", "long", locale=locale)
-            percent = re.sub(r"\s*7\s*", " {} ", named) if "7" in named and "%" not in named else percent
+            percent = named.replace("7", "{}") if "7" in named and "%" not in named else percent
     return Essentials(minus, mark, point, percent)
 
 
@@ -54,8 +54,7 @@ def say(language: Essentials, cursor: Cursor) -> Spoken:
     text = _signs(token.lead) + token.core + _signs(token.trail)
     if any(map(str.isdecimal, text)):
         text = _MINUS.sub(f" {language.minus} " if language.minus[0].isalpha() else language.minus, text)
-        if not re.search(r"%[^\W\d]", text) or not language.percent.endswith("{} "):
-            text = _PERCENT.sub(lambda found: language.percent.format(found[1] or found[2]), text)
+        text = _PERCENT.sub(lambda found: language.percent.format(found[1] or found[2]), text)
         text = _DECIMAL.sub(lambda found: _decimal(language, *found.groups()) or found[0], text)
     return Spoken(" ".join(_glued(_NOT_SPOKEN.sub(" ", text).split())), cursor)
 
@@ -64,7 +63,7 @@ def _decimal(language: Essentials, whole: str, mark: str, decimals: str) -> str:
     if mark in whole or (len(decimals) == 3 and mark != language.decimal_mark and len(whole) <= 3 and int(whole[0])):
         return ""  # It parts the thousands.
     if not language.decimal_word:
-        return whole + (language.decimal_mark or mark) + decimals
+        return ""
     one_by_one = not int(decimals[0]) or len(decimals) > 2 or language.decimal_mark == "."
     return f"{whole} {language.decimal_word} {' '.join(decimals) if one_by_one else decimals}"
 

@@ -1,6 +1,7 @@
 """Polish: days, years and hours are ordinals. The CLDR has no Polish ordinals, so they are made here."""
 
 import re
+from typing import ClassVar
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary, table
 from firstword.pipeline.text.english.roman import value_of
@@ -53,14 +54,16 @@ class Polish(Slavic):
     )
     NEEDS_NO_STOP = frozenset(["nr"])
     UNITS = table("ºC °C, m2 m², mkw m², km2 km², m3 m³, godz h, sek s, proc %, L l")
-    CENTS = {"": "cent centy centów centa", "PLN": "grosz grosze groszy grosza"}
+    WITH_STOP = frozenset(["godz"])
+    CENT_SIGNS: ClassVar = {"gr": "PLN"}
+    CENTS: ClassVar = {"": "cent centy centów centa", "PLN": "grosz grosze groszy grosza"}
     CODE_WORDS = Vocabulary("kod kodu pin hasło telefon telefonu tel zadzwoń dzwoń pesel nip")
     NO_NOUNS = Vocabulary("na do po za to ma oraz lub albo nie się dla przez od ale że")
     BEFORE_DATE = Vocabulary("do od dnia dniu na data")
     HOUR_WORDS = Vocabulary("")
     BEFORE_GENITIVE = Vocabulary("do od z ze około ok dla bez powyżej poniżej ciągu spośród zamiast wysokości")
     PREPOSITIONS = Vocabulary("w we na za o po przy przed między nad pod przez co")
-    CASE_BY_ENDING = {"ami": "-instrumental", "ćmi": "-instrumental", "ach": "-locative"}
+    CASE_BY_ENDING: ClassVar = {"ami": "-instrumental", "ćmi": "-instrumental", "ach": "-locative"}
 
     def gender(self, number: int, noun: str, case: str) -> tuple[str, str]:
         if number != 1:
@@ -90,7 +93,7 @@ class Polish(Slavic):
         rest = year % 100 or year % 1000
         if year in _STEMS:
             return ordinal(year, ending)
-        if rest > 100 and rest not in _STEMS or not rest:
+        if (rest > 100 and rest not in _STEMS) or not rest:
             return self.spell(year)
         return f"{self.spell(year - rest) if year > rest else ''} {ordinal(rest, ending)}"
 
@@ -113,7 +116,7 @@ class Polish(Slavic):
 
     def is_time(self, cursor: Cursor, hour_word: str) -> bool:
         if cursor.word_before() in _HOUR or cursor.word_before() == "godzinach":
-            return True
+            return not cursor.word_before(2)[-1:].isdecimal() and cursor.recent(1)[0].trail in ("", ".")
         if cursor.runs_on and cursor.next_word(self.after_number):
             return False
         core, word = cursor.token.core, self.preposition(cursor)

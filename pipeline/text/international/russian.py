@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from typing import ClassVar
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary, table
 from firstword.pipeline.text.english.roman import value_of
@@ -18,7 +19,12 @@ _WITH_ENDING = re.compile(r"([0-9]{1,4})-([а-яё]+)")
 # The first of these that fits the written ending is meant.
 _ORDINALS = """masculine masculine-genitive masculine-dative masculine-locative feminine neuter feminine-accusative
     feminine-genitive plural plural-genitive masculine-ablative plural-ablative"""
-_NUMBERED = {"этаж": "masculine", "этаже": "masculine-locative", "месте": "neuter-locative", "классе": "masculine-locative"}
+_NUMBERED = {
+    "этаж": "masculine",
+    "этаже": "masculine-locative",
+    "месте": "neuter-locative",
+    "классе": "masculine-locative",
+}
 _NUMBERED_WORDS = Vocabulary(_NUMBERED)
 _SOFT_FEMININE = ("ночь", "дверь", "часть", "кровать", "модель", "запись")
 
@@ -31,12 +37,16 @@ class Russian(Slavic):
         slash слэш, from от, to до, per за, yes да, no нет, up плюс, down минус, rating {} из {} звёзд,
         score {} из {}"""
     ) | {",": "запятая", "versus": ",", "days": "{}, {}", "weekdays": "{}-{}"}
-    ABBREVIATIONS = table("т.е то есть, т.к так как, т.д так далее|, т.п тому подобное|, напр например, тел телефон#, ок около#")
+    ABBREVIATIONS = table(
+        "т.е то есть, т.к так как, т.д так далее|, т.п тому подобное|, напр например, тел телефон#, ок около#"
+    )
     UNITS = table(
         "°С °C, ºC °C, м2 м², кв.м м², км2 км², м3 м³, сек с, час ч, гр г, Гб ГБ, Мб МБ, кВтч kWh, кВт·ч kWh"
     ) | {"кв. м": "м²"}
-    CURRENCY_SIGNS = {"руб": "RUB", "р": "RUB", "долл": "USD", "грн": "UAH"}
-    CENTS = {"": "цент цента центов", "RUB": "копейка копейки копеек", "UAH": "копейка копейки копеек"}
+    CURRENCY_SIGNS: ClassVar = {"руб": "RUB", "р": "RUB", "долл": "USD", "грн": "UAH"}
+    WITH_STOP = frozenset(["ч", "руб", "р"])
+    CENT_SIGNS: ClassVar = {"коп": "RUB"}
+    CENTS: ClassVar = {"": "цент цента центов", "RUB": "копейка копейки копеек", "UAH": "копейка копейки копеек"}
     CODE_WORDS = Vocabulary("код кодом пин пин-код пароль телефон телефону тел позвоните звоните индекс")
     NO_NOUNS = Vocabulary("из на по до за или же ли не это для при от но если")
     BEFORE_DATE = Vocabulary("до с со по на от дата")
@@ -47,7 +57,7 @@ class Russian(Slavic):
         "дороже дешевле вместо кроме достигает достигнет"
     )
     PREPOSITIONS = Vocabulary("в во на за через к ко о об по при между перед над под")
-    CASE_BY_ENDING = {
+    CASE_BY_ENDING: ClassVar = {
         **dict.fromkeys(("ами", "ями", "ьми"), "-ablative"),
         **dict.fromkeys(("ах", "ях"), "-locative"),
         **dict.fromkeys(("ам", "ям"), "-dative"),
@@ -75,14 +85,19 @@ class Russian(Slavic):
         return re.sub(r"\A(\w+)а\b", r"\1у", name) if case == _ACCUSATIVE and name == noun(Decimal(1)) else name
 
     def per(self, noun: str) -> str:
-        return f"в {re.sub('а$', 'у', noun)}" if noun.startswith(("мес", "час", "сек", "мин", "год", "де", "нед", "сут")) else super().per(noun)
+        return (
+            f"в {re.sub('а$', 'у', noun)}"
+            if noun.startswith(("мес", "час", "сек", "мин", "год", "де", "нед", "сут"))
+            else super().per(noun)
+        )
 
     def decimal(self, whole: int, mark: str, decimals: str, case: str) -> str:
         if len(decimals) > 3:
             return super().decimal(whole, ",", decimals, "")
         case = case if case == GENITIVE else ""
         name = "целых" if self.cldr.plural_index(Decimal(whole)) else "целой" if case else "целая"
-        return f"{self.spell(whole, 'cardinal-feminine' + case)} {name} {self._part(int(decimals), 10 ** len(decimals), case)}"
+        part = self._part(int(decimals), 10 ** len(decimals), case)
+        return f"{self.spell(whole, 'cardinal-feminine' + case)} {name} {part}"
 
     def fraction(self, above: int, below: int, noun: str) -> str:
         return "половина" if noun and (above, below) == (1, 2) else self._part(above, below, "")
@@ -153,7 +168,9 @@ class Russian(Slavic):
             return None
         name = word
         if word in ("", "г", "гг"):
-            name = "года" if after_month or before in self.BEFORE_GENITIVE else "году" if before in ("в", "к") else "год"
+            name = (
+                "года" if after_month or before in self.BEFORE_GENITIVE else "году" if before in ("в", "к") else "год"
+            )
             name = {"года": "годов", "году": "годах", "год": "годы"}[name] if len(years) == 2 else name
         case = "-dative" if before == "к" else _CASE_OF.get(name, "")
         said = ", ".join(self._ordinal(year, "masculine" + case) for year in years)

@@ -21,9 +21,9 @@ _MANY = Decimal(5)
 
 def say_abbreviation(grammar: Grammar, cursor: Cursor) -> Spoken | None:
     core, last = cursor.token.core, cursor
-    if len(core) == 1 and cursor.token.trail == "." and (second := cursor.next_word(grammar.abbreviation_ends)):
-        if f"{core}.{second}".lower() in grammar.ABBREVIATIONS and cursor.advance().token.trail.startswith("."):
-            core, last = f"{core}.{second}", cursor.advance()  # "z. B."
+    second = cursor.next_word(grammar.abbreviation_ends) if len(core) == 1 and cursor.token.trail == "." else ""
+    if second and f"{core}.{second}".lower() in grammar.ABBREVIATIONS and cursor.advance().token.trail[:1] == ".":
+        core, last = f"{core}.{second}", cursor.advance()  # "z. B."
     said = grammar.ABBREVIATIONS.get(core) or grammar.ABBREVIATIONS.get(core.lower() if len(core) > 1 else "")
     if not said or not (last.token.trail.startswith(".") or core.lower() in grammar.NEEDS_NO_STOP):
         return None
@@ -52,7 +52,7 @@ def spell_out(grammar: Grammar, written: str) -> str:
     """Reads any word piece by piece: "MP3", "2+2=4", "info@example.de"."""
     if written.isalpha():
         return written
-    if written in grammar.units and not written[0].isalnum() or "/" in written and written in grammar.units:
+    if (written in grammar.units and not written[0].isalnum()) or ("/" in written and written in grammar.units):
         return grammar.units[written](_MANY)
     address = _ADDRESS.fullmatch(written)
     text = address[1] if address else written

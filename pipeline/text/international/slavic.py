@@ -25,7 +25,9 @@ class Slavic(Grammar):
         """The one that governs the number, across a sign: "до минус 5"."""
         distance = 2 if cursor.word_before() in (self.words["−"], self.words["+"]) else 1
         before = cursor.before(distance)
-        return before.core.lower() if before and before.trail in ("", "." * (before.core.lower() in ("ok", "ок"))) else ""
+        return (
+            before.core.lower() if before and before.trail in ("", "." * (before.core.lower() in ("ok", "ок"))) else ""
+        )
 
     def case(self, cursor: Cursor, noun: str, *, is_unit: bool = False) -> str:
         word = self.preposition(cursor)
@@ -48,7 +50,9 @@ class Slavic(Grammar):
         """After a preposition, the two numbers simply stand side by side."""
         if self.preposition(cursor) == self.words["from"]:
             return f"{low} {self.words['to']} {high}"
-        return f"{low}, {high}" if self._is_governed(cursor) else f"{self.words['from']} {low} {self.words['to']} {high}"
+        return (
+            f"{low}, {high}" if self._is_governed(cursor) else f"{self.words['from']} {low} {self.words['to']} {high}"
+        )
 
     def _is_governed(self, cursor: Cursor) -> bool:
         word = self.preposition(cursor)

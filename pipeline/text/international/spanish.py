@@ -1,18 +1,22 @@
 """Spanish: a number agrees with the gender of its noun."""
 
 import re
+from typing import ClassVar
 
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary, table
 from firstword.pipeline.text.english.roman import value_of
 from firstword.pipeline.text.international.grammar import ROMAN, Grammar
 
 _FEMININE = re.compile(
-    r"""(?!(?:d[ií]a|mapa|planeta|idioma|problema|programa|sistema|tema|clima|avi[oó]n|cami[oó]n|para|hasta)(?:e?s)?\Z)
+    r"""(?!(?:d[ií]a|mapa|planeta|idioma|problema|programa|sistema|tema|clima|avi[oó]n|cami[oó]n)(?:e?s)?\Z)
       (?: .*(?:as?|i[oó]n|iones|dad|dades|tud|tudes)
-        | (?:vez|veces|noche|tarde|calle|clase|parte|llave|suite|foto|mano|moto|mujer|red|flor|imagen|nuez)(?:e?s)? )""",
+        | (?:vez|veces|noche|tarde|calle|clase|parte|llave|suite|foto|mano|moto
+            |mujer|red|flor|imagen|nuez)(?:e?s)? )""",
     re.VERBOSE,
 )
-_ORDINAL = re.compile(r"(\d{1,3})\.?(?:(?P<short>er|ᵉʳ)|(?P<feminine>ª|[rdtvmn]a)|º|°|[rdtvmn]o)(?P<plural>s)?", re.ASCII)
+_ORDINAL = re.compile(
+    r"(\d{1,3})\.?(?:(?P<short>er|ᵉʳ)|(?P<feminine>ª|[rdtvmn]a)|º|°|[rdtvmn]o)(?P<plural>s)?", re.ASCII
+)
 _ORDINAL_NOUNS = Vocabulary("piso lugar puesto grado curso año aniversario de")
 _PARTS = {2: "medio", 3: "tercio"}
 
@@ -32,7 +36,11 @@ class Spanish(Grammar):
     )
     NEEDS_NO_STOP = frozenset(["n.º", "nº", "n°"])
     UNITS = table("º °, ºC °C, ºF °F, m2 m², km2 km², m3 m³, seg s, gr g, hs h, hrs h, L l, mill M, k mil, K mil")
-    CENTS = {"": "centavo centavos centavos", "EUR": "céntimo céntimos céntimos", "GBP": "penique peniques peniques"}
+    CENTS: ClassVar = {
+        "": "centavo centavos centavos",
+        "EUR": "céntimo céntimos céntimos",
+        "GBP": "penique peniques peniques",
+    }
     CODE_WORDS = Vocabulary("código pin clave contraseña teléfono tel móvil celular llame llama marque extensión cp")
     NO_NOUNS = Vocabulary("de del y o a al en por para que es son más menos con sin entre hasta se está era fue si no")
     BEFORE_DATE = Vocabulary("el del al día fecha")

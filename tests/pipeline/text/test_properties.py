@@ -15,16 +15,18 @@ PIECES = """
     The I A a no No in of St Dr May Jan Sat Henry Part VIII IV am PM p.m e.g U.S km m sq ft cup million USD
     0 1 3 05 12 50 555 1967 0142 1,000 1/2 ½ ² 3:30 st th s x k www com code call SQL New York 你 है é
     $ € % ° + = - – — . . , : ; ! ? … 。 ' " “ ” ( ) [ ] ]( < > / \\ * ** _ ` ``` ~ # | & @ ^ ✅ ️⃣
+    { } ★ ❌ • ³ laughs source: a.pdf 1) 2) a) b) W Ave OR expires 08/29 is your 12,50 1h 45m Mai Uhr мая г zł h
 """
 FRAGMENTS = [
     *PIECES.split(),
     *["<b>", "</b>", "<br>", '<a href="', "<!--", "-->", "&amp;", "&#10;", "\\frac{1}{2}", "\\times", "https://"],
     *["<think>", "</think>", "\n", "\n", "\n\n", "\r\n", "\n- ", "\n1. ", "\n> ", "\t", "\x00", "\x1b[1m"],
-    *[" "] * 30,
+    *["\\(", "\\)", "$$", "\\sqrt", "<tool_call>", "</tool_call>", '{"name": "f", "args":', "<sup>", "</sup>"],
+    *[" "] * 40,
 ]
 texts = st.one_of(st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join), st.text(max_size=40))
 sizes = st.lists(st.integers(1, 6), min_size=1, max_size=5)
-languages = st.sampled_from(["en", "en", "en", "de"])
+languages = st.sampled_from(["en", "en", "en", "en-GB", "de", "es", "fr", "ru", "pl", "it"])
 plain_words = st.lists(st.sampled_from(["apple", "river", "walks", "Green", "slowly"]), min_size=1, max_size=12)
 
 
@@ -40,6 +42,11 @@ def cut(text, sizes):
 def read(tokens, language="en"):
     reader = Reader(language, {"SQL": "sequel", "New York": "noo york"})
     return [word for token in tokens for word in reader.feed(token)] + reader.close()
+
+
+def without_reasoning(tokens):
+    reasoning = ReasoningFilter()
+    return "".join(map(reasoning.feed, tokens)) + reasoning.close()
 
 
 def assert_well_formed(words, text):
@@ -62,9 +69,11 @@ def test_the_same_words_come_out_however_a_text_is_cut(text, sizes, language):
 
 
 def test_every_case_reads_the_same_a_character_at_a_time():
-    cases = load("speakable.jsonl") + load("boundaries.jsonl")
-    for text in [case["text"] for case in cases] + [written for written, _ in spoken_forms()]:
-        assert read(text) == read([text])
+    cases = load("speakable.jsonl") + load("speakable-reported.jsonl") + load("boundaries.jsonl")
+    texts = [(case["text"], case.get("language", "en")) for case in cases]
+    for text, language in texts + [(written, language) for written, _, language in spoken_forms()]:
+        assert read(text, language) == read([text], language)
+        assert without_reasoning(text) == without_reasoning([text])
 
 
 @quick
@@ -102,9 +111,5 @@ def test_sentences_hold_all_of_the_text(text):
 @quick
 @given(texts, sizes)
 def test_reasoning_is_removed_the_same_however_it_is_cut(text, sizes):
-    def written(tokens):
-        reasoning = ReasoningFilter()
-        return "".join(map(reasoning.feed, tokens)) + reasoning.close()
-
-    assert written(cut(text, sizes)) == written([text])
-    assert "think>" in text or written([text]) == text
+    assert without_reasoning(cut(text, sizes)) == without_reasoning([text])
+    assert "think>" in text or without_reasoning([text]) == text

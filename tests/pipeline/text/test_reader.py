@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -27,6 +29,9 @@ def read(text):
         (["If", " x", " <", " y"], "If x less than", "word", "y"),
         (["Pay", " $", "3"], "Pay", "word", "three dollars"),
         (["Take", " 5", " wa"], "Take five", "word", "wa"),
+        (["$", "5", " is"], "five dollars", "word", "is"),
+        (["*", "Really", " g"], "Really", "word", "g"),
+        (["731904", " people"], "seven hundred thirty one thousand nine hundred four", "word", "people"),
         (["#", " Plan", "\n"], "Plan.", "sentence", ""),
     ],
 )
@@ -123,7 +128,9 @@ def test_a_very_long_word_is_kept():
     assert speakable("7" * 5_000).split() == ["seven"] * 5_000
 
 
-@pytest.mark.parametrize("token", ["word ", "a", "12 ", "* ", "[a](", '<a b="', "```\nx", "\x00", "( "])
+@pytest.mark.parametrize(
+    "token", ["word ", "a", "12 ", "* ", "[a](", '<a b="', "```\nx", "\x00", "( ", "$x ", "<tool_call>{"]
+)
 def test_a_reader_does_not_grow_with_the_reply(token):
     reader = Reader()
     for _ in range(6_000):
@@ -135,3 +142,46 @@ def test_a_long_pause_leaves_the_target_of_a_link_unspoken():
     reader = Reader()
     assert said(reader.feed("See [this](https://exam") + reader.pause(long=True)) == "See this"
     assert said(reader.feed("ple.com) now.") + reader.close()) == "now."
+
+
+OPENINGS = ["*smiles ", "Yes. *very ", "[laughs ", "It is so [Staff ", "(sighs ", "$x + ", "$2 + ", "\\( ", "$$ ", '{"']
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
+def test_a_mark_that_never_closes_holds_back_few_words(opening):
+    reader = Reader()
+    words = reader.feed(opening) + [word for _ in range(30) for word in reader.feed("green ")]
+    assert [word.text for word in words].count("green") == 29
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
+def test_a_long_pause_releases_the_words_behind_a_mark(opening):
+    reader = Reader()
+    words = reader.feed(opening + "Green")
+    assert reader.unclosed
+    assert said(words + reader.pause(long=True)).endswith("Green")
+    assert not reader.unclosed
+
+
+def test_a_price_is_not_held_for_a_formula():
+    reader = Reader()
+    words = reader.feed("Only $5")
+    assert not reader.unclosed
+    assert said(words + reader.feed("!") + reader.pause()) == "Only five dollars!"
+
+
+def test_the_words_of_a_formula_map_back_to_all_of_it():
+    text = "So $2x = 6$, yes"
+    assert {text[word.start : word.end] for word in read(text)} == {"So", "$2x = 6$,", "yes"}
+
+
+def test_the_data_of_other_languages_loads_only_when_it_is_used():
+    program = """
+import sys
+from firstword.pipeline.text import speakable
+speakable("$5 on 3/4/2026", language="en-GB")
+assert not [name for name in sys.modules if "babel" in name or "international" in name]
+speakable("5 €", language="de")
+assert "babel" in sys.modules and not [name for name in sys.modules if name.endswith("russian")]
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
