@@ -38,13 +38,14 @@ _BROADCAST = (
 _RULES: dict[str, tuple[tuple[str, str, str], ...]] = {
     "read": (
         ("reed", _PLAIN_VERB, ""),
+        ("reed", r"\bdo is ", ""),
         ("reed", r"\b(?:a|good|great|quick|easy|long|light|must)[ -]", ""),
         ("red", rf"\b(?:{_HAVE} (?:{_PRONOUN} )?|{_BE} |(?:he|she)'s |well |widely |as ){_GAP}", "(?! only| access)"),
         ("red", rf"\b(?:he|she|it|someone|somebody|nobody|everyone) {_GAP}", ""),
         ("red", rf"\b{_PAST}\b.*\b{_PRONOUN} {_GAP}", ""),
         ("red", rf"\b{_PRONOUN} {_GAP}", rf"[^,;]*\b{_PAST}\b"),
         ("red", r"\b(?:i|we) (?:just|once|recently|already) ", ""),
-        ("red", r"\bi ", " (?:somewhere|that|your (?:message|note|email))\\b"),
+        ("red", r"\bi ", " (?:somewhere|that(?! every)|your (?:message|note|email))\\b"),
         ("red", r"\b(?:sign|note|letter|message|headline|label|text) ", "[,:]"),
     ),
     "live": (
@@ -77,6 +78,7 @@ _RULES: dict[str, tuple[tuple[str, str, str], ...]] = {
         ("led", r"\b(?:for|of|no|remove|removes) ", r"(?: in (?:\w+ )?(?:water|paint|soil|blood)\b)"),
     ),
     "close": (
+        ("cloze", rf"\b{_MODAL} {_GAP}", ""),
         ("cloce", "", r" (?:to|by|enough|together|friends?|call|attention|look|second|race|eye|range|family)\b"),
         (
             "cloce",
@@ -101,7 +103,7 @@ _RULES: dict[str, tuple[tuple[str, str, str], ...]] = {
     ),
     "wind": (
         ("wined", rf"(?:{_PLAIN_VERB}|{_SUBJECT})", r" (?!speeds?|power|energy|and)"),
-        ("wined", r"(?<!the )(?<!\ba )", r" (?:up|down|it|the (?:clock|watch))\b"),
+        ("wined", _OPENING, r" (?:up|down|it|the)\b"),
     ),
     "wound": (("wownd", rf"(?:\b{_PRONOUN} |\b{_BE} |tightly )", r"(?! (?:care|healing))"),),
     "tear": (
@@ -111,16 +113,18 @@ _RULES: dict[str, tuple[tuple[str, str, str], ...]] = {
     ),
     "bow": (
         ("bough", r"\b(?:take|takes|took|taking) a ", ""),
-        ("bough", "", r" (?:down|out|to|before|your head|of the (?:ship|boat))\b"),
+        ("bough", "", r" (?:down|out|before|your head|of the (?:ship|boat))\b"),
     ),
     "bass": (
         ("basse", r"\b(?:sea|striped|largemouth|smallmouth|grilled|caught a|catch) ", ""),
         ("basse", "", " fishing"),
     ),
-    "minute": (("my-newt", r"(?<!last )", r" (?:details?|amounts?|quantities|particles|traces|differences)\b"),),
-    "resume": (("résumé", rf"\b(?:{_ARTICLE}|good|strong|updated) ", "(?! button)"),),
-    "excuse": (("excuze", "", r" (?:me|us|my|the)\b"),),
-    "dove": (("dohv", "", r" (?:into|in|under|off|down)\b"),),
+    "minute": (
+        ("my-newt", r"(?<!last )(?<!one )", r" (?:details?|amounts?|quantities|particles|traces|differences)\b"),
+    ),
+    "resume": (("résumé", rf"\b(?:{_ARTICLE}|good|strong|updated) ", "(?! button| link)"),),
+    "excuse": (("excuze", "", r" (?:me|us|my)\b"),),
+    "dove": (("dohv", "", r" (?:into|under|off|down|right in)\b"),),
 }
 _BEHIND, _AHEAD = 8, 8
 _PARTS = re.compile(r"([A-Za-z]+)(.*)", re.DOTALL)
@@ -171,4 +175,4 @@ def _is_letter(words: Sequence[str], index: int) -> bool:
         return False
     if _BEFORE_A_LETTER.fullmatch(before.lower()):
         return True
-    return following[0].islower() and before.lower() not in ("said", "says", "called", "titled")
+    return following[0].islower()

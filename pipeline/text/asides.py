@@ -56,6 +56,8 @@ _SUBJECTS = Vocabulary(
 _CLAUSE_WORDS = Vocabulary("is are was were you i we it's will can if not for")
 _AFTER_A_VERB = Vocabulary("a an the my your his her you up down away out off over around back at into through head")
 _NO_VERBS = Vocabulary("yes this is was has does its his yours ours always thanks perhaps amazing apply only supply")
+_PREDICATES = Vocabulary("is are was were means can helps")  # the span is their subject
+_NOTES = Vocabulary("your optional required note default new important insert")
 _NARRATED = Vocabulary("he she")
 _GOES_ON = Vocabulary("but so okay ok well anyway alright oh ah hmm sure yes")
 _CITING = Vocabulary("source sources src ref refs citation cite cited doc document footnote via quelle fuente źródło")
@@ -82,7 +84,7 @@ _CITATION = re.compile(
     rf"""(?i: (?:sources?|src|refs?|citations?|cite|via|quelle|fuente|źródło)[ ]?:.+
             | (?:source|src|ref|citation|doc|document|footnote|chunk)\.?[ _-]?\#?\d+(?:[,;:].*)?
             | {_FILE}(?:[\#:,].*|[ ]{_PLACE}) )
-       | [A-Z][^\d]*[ ](?:et[ ]al\.?|(?:&|and)[ ][A-Z]\w+),?[ ]{_YEAR}(?:[,;:].*)?""",
+       | [A-Z][^\d]*[ ](?:et[ ]al\.?,?|(?:&|and)[ ][A-Z]\w+,)[ ]{_YEAR}(?:[,;:].*)?""",
     re.VERBOSE,
 )
 _SQUARE_CITATION = re.compile(
@@ -117,10 +119,13 @@ def find_emphasised(scan: Scan) -> Span | None:
     end, words = start + len(inside) + len(mark), _words(inside)
     known = _names_an_action(words, square=True)
     following = _following(scan, end)
+    if following in _PREDICATES:
+        return None
     opens_sentence = following[:1].isupper() or following in _GOES_ON
     if alone and first.islower():
         acts = _has_the_form_of_an_action(words) and (following in ("", "\n") or len(words) > 2)
-        dropped = known or (mark == "*" and (acts or opens_sentence))
+        may_act = not inside.isascii() or _is_inflected(words[0]) or any(w in _SOUNDS or w in _ACTIONS for w in words)
+        dropped = known or (mark == "*" and (acts or (may_act and opens_sentence)))
     elif alone:
         narrates = words[0] in _NARRATED and len(words) > 1 and _names_an_action(words[1:], square=True)
         goes_on_doing = words[0].endswith("ing") and opens_sentence and inside[-1].isalpha()
@@ -224,14 +229,15 @@ def _is_direction(scan: Scan, inside: str, end: int, *, square: bool) -> bool:
     words, previous = _words(inside), scan.before.previous
     if previous and not previous.trail and previous.core in _SUBJECTS and not words[-1].endswith("s"):
         return False  # "Press [Pause]", "the [type] field"
+    if (following := _following(scan, end)) in _PREDICATES:
+        return False
     alone, sounds = _ends_sentence(previous), any(word in _SOUNDS for word in words)
     if _names_an_action(words, square=square) or (square and sounds):
         if not (square or alone):  # "(smiles help too)"
             return all(word in _SOUNDS or word in _MANNERS or word.endswith(("ly", "throat")) for word in words)
         return alone or (sounds and inside.islower()) or words[-1].endswith(("s", "ing", "music", "laughter"))
-    if not alone or "your" in words:
+    if not alone or any(word in _NOTES for word in words):
         return False
-    following = _following(scan, end)
     if square:
         return inside.islower() and (following[:1].isupper() or following == "[" or any(w in _ACTIONS for w in words))
     acts = (words[0] in _ACTIONS and words[0].endswith(("s", "ing"))) or words[-1] in ("voice", "tone", "whisper")
@@ -249,9 +255,13 @@ def _names_an_action(words: list[str], *, square: bool) -> bool:
     return verb in _SOUNDS and (len(words) <= 2 or verb.endswith(("s", "ing"))) and "are" not in words
 
 
+def _is_inflected(word: str) -> bool:
+    return word.endswith(("s", "ing")) and word not in _NO_VERBS and not word.endswith(("ss", "thing"))
+
+
 def _has_the_form_of_an_action(words: list[str]) -> bool:
     """For verbs that no list has: "fidgets" and "pats your arm", but not "terms apply"."""
-    if not words[0].endswith(("s", "ing")) or words[0] in _NO_VERBS or words[0].endswith(("ss", "thing")):
+    if not _is_inflected(words[0]):
         return False
     return len(words) == 1 or words[1] in _AFTER_A_VERB or (words[1].endswith("ly") and words[1] not in _NO_VERBS)
 
@@ -276,4 +286,4 @@ def _following(scan: Scan, position: int) -> str:
     first = scan.character(position)
     if not first.islower():
         return "\n" if first == "\r" else first
-    return scan.take(_LETTERS, position) if _opens_direction(scan, position, (_GOES_ON,)) else first
+    return scan.take(_LETTERS, position) if _opens_direction(scan, position, (_GOES_ON, _PREDICATES)) else first

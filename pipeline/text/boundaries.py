@@ -243,7 +243,7 @@ def _is_name_with_a_mark(cursor: Cursor) -> bool:
 
 def _precedes_reference(cursor: Cursor) -> bool:
     """Whether a short remark in brackets follows that is no sentence by itself: (Hale 41)."""
-    if "(" not in cursor.following()[0]:
+    if "(" not in cursor.following()[0] or cursor.token.trail[-1] == ")":
         return False
     for _ in range(_LONGEST_REFERENCE):
         if not cursor.next_character:

@@ -15,6 +15,7 @@ _PIECE = re.compile(
 )
 _AFTER_A_PRICE = frozenset("+-−–=<>^_/{}().,'×·÷≤≥≈±√∞→′°%!:*[] ")
 _OPERATORS = frozenset("+-−=<>^_/{(×·÷≤≥≈*")
+_PATH_SO_FAR = re.compile(r"[:\\]|[^\W\d]{2}\Z")
 _MOST_WORDS = 2  # in a row; a formula has signs between its words
 
 
@@ -31,11 +32,16 @@ def find_command(scan: Scan) -> Span | None:
             return None
         whole = command == "\\begin" and _enclosed(scan, end + len(name), "\\end" + name)
         return whole or Span(end + len(name))
-    if not formulas.knows(command[1:]) or (scan.before.in_word and "\\" in scan.before.unfinished):
-        return None  # It may be part of a path.
+    if not formulas.knows(command[1:]) or is_in_a_path(scan.before.unfinished):
+        return None
     while scan.character(end) in ("{", "[", "^", "_") and (closed := _after_argument(scan, end)):
         end = closed
     return _formula(scan, start, end, end) if end > start + len(command) or command[1:] not in formulas.SIGNS else None
+
+
+def is_in_a_path(before: str) -> bool:
+    """Whether a backslash after this much of a word parts folders: "C:\\to", but "2\\pi"."""
+    return bool(_PATH_SO_FAR.search(before))
 
 
 def find_dollars(scan: Scan) -> Span | None:

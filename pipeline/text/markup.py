@@ -317,7 +317,7 @@ class MarkupStripper:
             case "hidden":
                 return self._in_code
             case "command":
-                return found["command"] not in formulas.SIGNS or "\\" in self._out.unfinished
+                return found["command"] not in formulas.SIGNS or latex.is_in_a_path(self._out.unfinished)
         return False
 
     def _replace(self, characters: str, start: int, end: int) -> None:

@@ -107,7 +107,14 @@ def test_the_neighbours_decide(sounds, marked):
 
 
 @pytest.mark.parametrize(
-    "marked", ["{A} cat sat.", "Note: {A} fee applies.", "I liked {A} Quiet Place.", "{A} 5 km run is enough."]
+    "marked",
+    [
+        "{A} cat sat.",
+        'It reads "{A} fee applies".',
+        "Note: {A} fee applies.",
+        "I liked {A} Quiet Place.",
+        "{A} 5 km run is enough.",
+    ],
 )
 def test_the_article_stays_weak(marked):
     assert "eɪ" not in sounds_of(marked, "en-us")

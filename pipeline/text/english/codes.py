@@ -16,6 +16,7 @@ _FILLERS = Vocabulary("is was in with number no at us me on it's")
 # These lead from a number to a cue that follows it: "731904 is your code", "4826 to unlock it".
 _LINKS = Vocabulary("is as was will would should be that's it's for into in to")
 _OWNERS = Vocabulary("your the my our a his her their today's")
+_TYPING = Vocabulary("enter type use key input dial")
 _PURPOSES = Vocabulary("verify confirm unlock log sign authenticate activate")
 _ENDS_A_NAME = Vocabulary("of for to in on at and or but that you we i if when is was with from")
 _NO_CODE = Vocabulary("limit fee balance price cost total count ending")
@@ -85,12 +86,13 @@ def precedes_cue(cursor: Cursor, cues: Vocabulary = _CODE_WORDS) -> bool:
     """Whether words such as "is your verification code" follow. Other words end the wait at their first letters."""
     if cursor.token.trail.strip(" \"”'’") not in ("", "-", "–", "—", ",") or not cursor.next_word(_LINKS):
         return False
+    is_typed = cues is _CODE_WORDS and any(token.core in _TYPING for token in cursor.recent(3))
     for _ in range(2):
         cursor = cursor.advance()
         if not (cursor.runs_on and cursor.next_word(_LINKS)):
             break
     if cursor.token.core == "to":
-        return cues is _CODE_WORDS and bool(cursor.next_word(_PURPOSES))
+        return is_typed and bool(cursor.next_word(_PURPOSES))
     if not (cursor.runs_on and cursor.next_word(_OWNERS)):
         return False
     cursor, named = cursor.advance(), False

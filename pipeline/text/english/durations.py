@@ -22,7 +22,8 @@ _ORDER = list(_UNITS)
 _WORDS = Vocabulary(_NAMES)
 _PART = re.compile(r"(\d{1,3}(?:\.\d{1,3})?)([a-z]{0,5})", re.IGNORECASE | re.ASCII)
 _PARTS = re.compile(r"(?:\d{1,3}(?:\.\d{1,3})?[a-z]{1,5}:?){0,4}\d{1,3}(?:\.\d{1,3})?[a-z]{0,5}", re.I | re.ASCII)
-_BEFORE_MINUTES = Vocabulary("takes took lasts lasted wait timer eta delay delayed duration snooze time")
+_MOST_MINUTES = 90
+_BEFORE_MINUTES = Vocabulary("takes took lasts lasted wait timer eta delay delayed duration snooze")
 _FILLERS = Vocabulary("about around roughly only just another for of is by to approx set")
 _AFTER_MINUTES = Vocabulary("ago late later early earlier remaining delay timer nap break")
 
@@ -37,7 +38,12 @@ def say(cursor: Cursor) -> Spoken | None:
             break
         parts, last = parts + more, further
     if len(parts) == 1:
-        if parts[0][1] != "minute" or first[-1] != "m" or not _counts_minutes(cursor):
+        if (
+            parts[0][1] != "minute"
+            or first[-1] != "m"
+            or float(parts[0][0]) > _MOST_MINUTES
+            or not _counts_minutes(cursor)
+        ):
             return None
     elif not parts or not _descends(parts):
         return None

@@ -83,7 +83,7 @@ def _is_asked(cursor: Cursor, *, descends: bool) -> bool:
 
 def _is_worked_out(cursor: Cursor) -> bool:
     if any(token.core in _ABOUT_SUMS for token in cursor.recent(3)):
-        return not quantities.counts_things(cursor)
+        return cursor.token.core != "9-5" and not quantities.counts_things(cursor)
     if cursor.runs_on and cursor.next_word(_GIVES) and cursor.advance().next_character in tuple("0123456789$€£"):
         return True
     for _ in range(3):  # "and you get"

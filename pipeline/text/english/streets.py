@@ -44,6 +44,7 @@ _BEFORE_PLACE = Vocabulary("in near outside around downtown")
 _BEFORE_PLACE_OR_PERSON = Vocabulary(
     "to from at of via and or is visit visited visiting flying driving leaving for between toward like"
 )
+_FORM_FIELDS = Vocabulary("settings name passport account profile license")
 _OPENS_A_TOWN = Vocabulary("new san fort ft st south north east west lake little")
 _ENDS_A_TOWN = Vocabulary("city springs falls beach heights park harbor")
 _NO_PLACE = Vocabulary("yes no well sure thanks hello hi hey oh okay ok so also then now however please sorry great")
@@ -175,7 +176,7 @@ def _is_state(cursor: Cursor) -> bool:
             break
         length += 1
     if cursor.word_before(length) == "Dr" or (code == "OK" and "?" in cursor.token.trail and length == 1):
-        return cursor.word_before(length + 1) in _BEFORE_PLACE
+        return False
     lead_in = cursor.before(length + 1)
     if lead_in and (lead_in.core in _BEFORE_PLACE or lead_in.core in _STREET_TYPES or lead_in.core[0].isdecimal()):
         return True
@@ -187,7 +188,7 @@ def _is_state(cursor: Cursor) -> bool:
         if length > 1 and not (town.core in _ENDS_A_TOWN or cursor.word_before(length) in _OPENS_A_TOWN):
             return False  # "Call Sam, ME or Jo"
         return code not in ("ID", "OK") or (cursor.next_character.islower() and _ends_list(cursor))
-    return lead_in.core in _BEFORE_PLACE_OR_PERSON
+    return lead_in.core in _BEFORE_PLACE_OR_PERSON and town.core not in _FORM_FIELDS
 
 
 def _ends_list(cursor: Cursor) -> bool:

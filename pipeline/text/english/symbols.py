@@ -47,6 +47,7 @@ SYMBOLS = frozenset(_ALWAYS)
 
 _COMPARISONS = {"==": "equals", "===": "equals", "!=": "does not equal", "<=": _ALWAYS["≤"], ">=": _ALWAYS["≥"]}
 _OPERATORS = Vocabulary("= + × ÷ − ≈ x equals plus times")
+_AFTER_A_LETTER = Vocabulary("is and or to for as plus minus")
 _EQUALS = Vocabulary("is equals")
 SCORE_WORDS = Vocabulary("won win lost loss beat score scored led lead trailed ended finished vote voted")
 _RANGE_WORDS = Vocabulary("from open hours")
@@ -94,6 +95,8 @@ def say_sign(cursor: Cursor) -> Spoken | None:
         return Spoken("times" if _before_operator(cursor.advance()) else "by", cursor)
     if token.core == "a" and _is_variable(cursor):
         return Spoken("A", cursor)
+    if token.core == "A" and _opens_quotation(cursor):
+        return Spoken("a", cursor)  # The voice sees no quotation marks, and would take it for the letter.
     if token.lead.endswith(".") and ".." not in token.lead and token.core.isalpha():
         return Spoken(f"dot {token.core}", cursor)
     said = _COMPARISONS.get(token.lead[-1:] + token.core)
@@ -126,6 +129,11 @@ def say_link(cursor: Cursor) -> str:
 def in_arithmetic(cursor: Cursor) -> bool:
     before = cursor.before()
     return bool(before and (before.core in _OPERATORS or before.trail in (" *", " /"))) or _before_operator(cursor)
+
+
+def _opens_quotation(cursor: Cursor) -> bool:
+    quoted = cursor.token.lead[-1:] in ('"', "“", "'", "‘") and cursor.word_before() and cursor.runs_on
+    return bool(quoted) and cursor.next_character.islower() and not cursor.next_word(_AFTER_A_LETTER)
 
 
 def _is_variable(cursor: Cursor) -> bool:
