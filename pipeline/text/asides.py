@@ -88,7 +88,7 @@ _CITATION = re.compile(
     re.VERBOSE,
 )
 _SQUARE_CITATION = re.compile(
-    rf"""(?i: {_FILE} | citation[ ]needed | sources? | [a-z]+:[ ]?\d+(?:,[ ]?\d+)* | \^.+ | \d.*†.*
+    rf"""(?i: {_FILE} | citation[ ]needed | sources? | [a-z]\w*_\d+ | [a-z]+:[ ]?\d+(?:,[ ]?\d+)* | \^.+ | \d.*†.*
             | [\w.-]+\.(?:com|org|net|gov|edu|io) | .+,?[ ]{_PLACE} ) | [A-Z][a-z]+,?[ ]{_YEAR}""",
     re.VERBOSE,
 )

@@ -22,6 +22,7 @@ _BLOOD_WORDS = Vocabulary(
     "receive transfusion compatible negative positive"
 )
 _BLOOD_ONLY = re.compile(r"(?:AB|O|Rh|RhD)[+−]?")
+_LONGEST_LIST = 5
 _JOINS = Vocabulary("and or to")
 
 
@@ -75,8 +76,16 @@ def _shares_a_word(cursor: Cursor) -> bool:
 
 
 def _is_blood(cursor: Cursor) -> bool:
-    if any(_BLOOD_ONLY.fullmatch(token.core) for token in [cursor.token, *cursor.recent()]):
-        return True
     if cursor.token.core.rstrip("+−") not in ("A", "B"):
-        return False
-    return any(token.core in _BLOOD_WORDS for token in cursor.recent()) or bool(cursor.next_word(_BLOOD_WORDS))
+        return bool(_BLOOD_ONLY.fullmatch(cursor.token.core))
+    if any(token.core in _BLOOD_WORDS or _BLOOD_ONLY.fullmatch(token.core) for token in cursor.recent()):
+        return True
+    if not ("," in cursor.token.trail or cursor.next_word(_JOINS)):
+        return bool(cursor.next_word(_BLOOD_WORDS))
+    for _ in range(_LONGEST_LIST):  # "A+, B+ or O-"
+        if "." in cursor.token.trail or not (word := cursor.next_word()):
+            break
+        if _BLOOD_ONLY.fullmatch(word) or word in _BLOOD_WORDS:
+            return True
+        cursor = cursor.advance()
+    return False
