@@ -96,11 +96,12 @@ class Reader:
                 boundary: Boundary
                 mark, boundary = ("", "word") if spoken.flows_on else break_after(spoken.last)
                 start, end = cursor.token.start, spoken.last.token.end
-                *inner, last = [text for text in spoken.text.split() if _LETTER_OR_DIGIT.search(text)]
-                for text in inner:
+                texts = [text for text in spoken.text.split() if _LETTER_OR_DIGIT.search(text)]
+                for text in texts[:-1]:
                     bare = text.rstrip(_MARKS)
                     words.append(Word(bare + ",", start, end, "clause") if text[-1] == "," else Word(bare, start, end))
-                words.append(Word(last.rstrip(_MARKS) + mark, start, end, boundary))
+                if texts:  # A library may have no name for a sign.
+                    words.append(Word(texts[-1].rstrip(_MARKS) + mark, start, end, boundary))
                 cursor.index = spoken.last.index + 1
         except Unsettled:
             pass

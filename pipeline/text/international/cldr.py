@@ -79,11 +79,12 @@ def _without_count(text: str) -> str:
 
 class Cldr:
     def __init__(self, language: str, region: str) -> None:
-        locale, engine = locale_for(language, region), engine_for(language)
-        assert locale and engine
+        # Names come from the language as a whole, since some regions have only a sign for a unit.
+        locale, local, engine = locale_for(language, ""), locale_for(language, region), engine_for(language)
+        assert locale and local and engine
         self._locale, self._engine = locale, engine
         self.minus = sign_word(engine, RbnfSpecialRule.NEGATIVE_NUMBER)
-        self.decimal_mark = get_decimal_symbol(locale)
+        self.decimal_mark = get_decimal_symbol(local)
         self.spell = lru_cache(maxsize=1024)(self._spell)
 
         self.units: dict[str, Noun] = {}
@@ -92,11 +93,12 @@ class Cldr:
                 for writer in (locale, "en", "root"):
                     written = _without_count(format_unit(2, unit, "short", locale=writer))
                     self.units.setdefault(written.rstrip("."), self.unit(unit))
+        self.units["℃"] = self.units["°C"]
 
         self.currencies = {code: self._currency(code) for code in _CURRENCY_CODES.split()}
         self.currency_signs = _CURRENCY_SIGNS | {"US$": "USD"}
-        for code in get_territory_currencies(locale.territory or ""):
-            if (sign := locale.currency_symbols.get(code, code).rstrip(".")) != code:  # Mexico's "$" is the peso
+        for code in get_territory_currencies(local.territory or ""):
+            if (sign := local.currency_symbols.get(code, code).rstrip(".")) != code:  # Mexico's "$" is the peso
                 self.currency_signs[sign] = code
                 self.currencies[code] = self._currency(code)
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from firstword.pipeline.text import Reader, sentences, speakable
+from firstword.pipeline.text.languages import language_for
 
 
 def said(words):
@@ -185,3 +186,9 @@ speakable("5 €", language="de")
 assert "babel" in sys.modules and not [name for name in sys.modules if name.endswith("russian")]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("language", ["es", "es-MX", "es-419", "es-US", "fr-CA", "de-CH", "ru-KZ", "pl"])
+def test_every_sign_has_a_word_in_every_region(language):
+    for sign in language_for(language).symbols:
+        assert speakable(sign, language=language).replace(" ", "").replace("'", "").isalpha(), sign
