@@ -91,9 +91,9 @@ def stream(text: str, language: str = "en") -> None:
 def seconds(work: Callable[..., object], argument: object, runs: int) -> list[float]:
     times = []
     for _ in range(runs):
-        began = time.perf_counter()
+        began = time.process_time()
         work(argument)
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
     return times
 
 

@@ -48,8 +48,9 @@ _NUMBER_RULES = (
     abbreviations.say_with_number,
     addresses.say,
 )
-_AMERICAN_RULES = (dates.say, *_NUMBER_RULES)
-_BRITISH_RULES = (partial(dates.say, day_first=True), *_NUMBER_RULES)
+# The rule that waits longest goes first, so that the others do not run again on each token.
+_AMERICAN_RULES = (codes.say_before_cue, dates.say, *_NUMBER_RULES)
+_BRITISH_RULES = (codes.say_before_cue, partial(dates.say, day_first=True), *_NUMBER_RULES)
 _WANTS_AND = re.compile(
     r"\b(hundred|thousand|million) +(?=(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty"
     r"|first|second|third|\w+th)\b(?! hundred)(?<!month))"

@@ -75,11 +75,15 @@ def say_whole_number(cursor: Cursor) -> str | None:
     after_state = len(core) == 5 and len(before) == 2 and before.isupper()
     if after_state or _is_announced(cursor) or (len(core) >= 7 and not core.endswith("000")) or core == "911":
         return numbers.digits(core)
-    if precedes_cue(cursor):
-        return numbers.digits(core)
     if before in _LABELS or (before.isupper() and cursor.word_before(2) in _LABELS):
         return numbers.in_pairs(core)
     return numbers.in_pairs(core) if cursor.runs_on and streets.precedes_street_name(cursor) else None
+
+
+def say_before_cue(cursor: Cursor) -> Spoken | None:
+    core = cursor.token.core
+    is_code = core.isdecimal() and len(core) >= 3 and precedes_cue(cursor)
+    return Spoken(numbers.digits(core), cursor) if is_code else None
 
 
 def precedes_cue(cursor: Cursor, cues: Vocabulary = _CODE_WORDS) -> bool:
