@@ -18,7 +18,7 @@ from firstword.pipeline.errors import FirstwordError, contained, describe, ungro
 from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.placement import placed
 from firstword.pipeline.trace.records import without_credentials
-from firstword.tts import choose_voice
+from firstword.tts.choose import DEFAULT_VOICE, choose_voice
 
 T = TypeVar("T")
 
@@ -70,6 +70,10 @@ def voice_for(settings: Settings, given: Voice | Sequence[Voice | str] | None = 
 
 
 def voice_links(settings: Settings, given: Voice | Sequence[Voice | str] | None = None) -> list[Link[Voice]]:
+    if not given and settings.language and settings.voice == DEFAULT_VOICE:
+        from firstword.tts.catalogue import voices_for_language
+
+        given = voices_for_language(settings.language)
     return [_link(voice, partial(choose_voice, speed=settings.speed)) for voice in listed(given or settings.voice)]
 
 

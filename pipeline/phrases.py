@@ -19,6 +19,7 @@ LONG_QUIET_S = (
     (re.compile(r"\d\.\Z"), 3.0),  # most likely a decimal that is still arriving
     (re.compile(r"([.!?]\W*|\n\s*)\Z"), 1.0),
 )
+UNCLOSED_S = 1.0  # after this long a quiet, words that are held behind an opening mark are spoken
 # A reply that opens "Sure!" can start there: nothing that follows changes how it is said.
 EXCLAMATION = re.compile(r"\s*[^\W\d_]+( [^\W\d_]+)?[!?]")
 REMEMBERED = 40  # characters
@@ -82,6 +83,8 @@ class Phrases:
         shortest, longest = (0, 0) if opening else SHORT_QUIET_S
         self._pauses = [(token.at + min(max(3 * self._pace.token_s, shortest), longest), False)]
         self._pauses += [(token.at + quiet, True) for ending, quiet in LONG_QUIET_S if ending.search(self._ending)][:1]
+        if self._reader.unclosed:
+            self._pauses[1:] = [(token.at + UNCLOSED_S, True)]
 
     def _close(self) -> None:
         self._chunker.add(self._reader.close())

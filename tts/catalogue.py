@@ -97,13 +97,8 @@ def listings(language: str | None = None, *, everything: bool = False) -> list[L
     return [each for each in found if not language or _tag(each.language or "").startswith(_tag(language))]
 
 
-def voice_for_language(code: str) -> str:
-    """The voice for a code such as "de", "en-GB" or "pt_BR": an openly licensed Piper voice, or else espeak-ng's."""
-    return voices_for_language(code)[0]
-
-
 def voices_for_language(code: str) -> list[str]:
-    """That voice, and then espeak-ng's, which speaks the language if the first cannot be downloaded."""
+    """The chain for a code such as "de" or "pt_BR": an openly licensed Piper voice, if any, and then espeak-ng's."""
     language, region = split_code(code)
     tags = [_NEAREST_REGION.get(tag := f"{language}-{region}", tag), language]
     named = next((FOR_LANGUAGE[tag][0] for tag in tags if tag in FOR_LANGUAGE), None)

@@ -14,6 +14,7 @@ from firstword.pipeline.inference import workers
 from firstword.pipeline.trace import stage
 from firstword.tts import espeak
 from firstword.tts.diacritics import restorer_for
+from firstword.tts.heteronyms import respelled
 from firstword.tts.level import trimmed
 from firstword.tts.local import LocalVoice
 from firstword.tts.timing import timed
@@ -53,6 +54,7 @@ class EspeakVoice(LocalVoice):
     def _synthesize(self, texts: Sequence[str]) -> tuple[Samples, list[float]]:
         """The audio, and the second at which each word starts and the last one ends."""
         rate = min(max(round(WORDS_A_MINUTE * self._speed), SLOWEST), FASTEST)
+        texts = respelled(texts, self.language)
         said = espeak.say(" ".join(texts), self.name, rate)
         audio = PcmDecoder().decode(bytes(said.pcm))
         end = np.flatnonzero(audio).max(initial=0) / self.sample_rate

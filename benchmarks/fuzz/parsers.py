@@ -45,7 +45,8 @@ ODD_LITERALS = r"""
 """
 ODD_VALUES = [*ODD_LITERALS.split(), "9" * 400, "9" * 5000, "0x" + "f" * 5000, "[" * 3000]
 ODD_LETTERS = "²½⅐Ⅳ①٣۵३〇൰ßİıſKﬁﷺﹰـ\u064b\u0301\u200d\u2028$€%°#:/.,-–'\" \n0"
-ODD_TEXT = [*ODD_LETTERS, "9" * 30, "1st", "&#0;", "&nbsp;", "\\pi"]
+ODD_TEXT = [*ODD_LETTERS, "9" * 30, "1st", "&#0;", "&nbsp;", "\\pi", *"*[](){}^_★✅❌•"]
+LANGUAGES = ("en", "en", "en", "en-GB", "es", "es-MX", "fr", "de", "ru", "pl", "ar", "it", "ja", "xx")
 
 
 def pieces(whole: str | bytes, data: bytes) -> Iterator:
@@ -60,7 +61,7 @@ def text(data: bytes) -> None:
     streamed, at_once = ReasoningFilter(), ReasoningFilter()
     written = at_once.feed(whole) + at_once.close()
     assert "".join(map(streamed.feed, pieces(whole, data))) + streamed.close() == written
-    language = "ar" if re.search("[\u0600-\u06ff]", whole) else choose(("en", "en", "en", "de", "ar"))
+    language = "ar" if re.search("[\u0600-\u06ff]", whole) else choose(LANGUAGES)
     reader, cut, paused = (Reader(language, {"SQL": "sequel", "New York": "noo york"}) for _ in range(3))
     words = reader.feed(written) + reader.close()
     chunker = Chunker("early", choose(("open_sentences", "phrases", "sentences")), choose((10, 300)), Pace())
@@ -85,10 +86,11 @@ def text(data: bytes) -> None:
 
 
 def text_seeds() -> Iterator[bytes]:
-    for name in ("speakable.jsonl", "boundaries.jsonl"):
+    for name in ("speakable.jsonl", "speakable-reported.jsonl", "boundaries.jsonl"):
         for line in (TESTS / "pipeline/text" / name).read_bytes().splitlines():
             yield json.loads(line)["text"].encode()
-    yield from (TESTS / "pipeline/text/spoken_forms.txt").read_bytes().splitlines()
+    for path in (TESTS / "pipeline/text").glob("*.txt"):
+        yield from (line.partition(b" ==> ")[0] for line in path.read_bytes().splitlines())
     yield "<think>Hm.</think> Am 3. Mai, z.B. 1.200,50 €.".encode()
     yield "قال د. علي: السعر ٢٥٫٥٪ و$3 عند 10:30، بين 5-10؟ ومرحـــبا ½ بـ1,000".encode()
 

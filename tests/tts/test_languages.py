@@ -1,9 +1,11 @@
 import pytest
 
+from firstword.agent.backends import voice_links
+from firstword.agent.settings import Settings
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.text import speakable
 from firstword.tts import choose_voice, espeak
-from firstword.tts.catalogue import FOR_LANGUAGE, voice_for_language, voices_for_language
+from firstword.tts.catalogue import FOR_LANGUAGE, voices_for_language
 from firstword.tts.piper.files import NAME
 
 
@@ -23,7 +25,6 @@ from firstword.tts.piper.files import NAME
 )
 def test_a_language_chooses_a_voice_and_a_last_resort(code, voices):
     assert voices_for_language(code) == voices
-    assert voice_for_language(code) == voices[0]
 
 
 @pytest.mark.parametrize("code", FOR_LANGUAGE)
@@ -36,7 +37,7 @@ def test_every_listed_voice_can_be_named(code):
 @pytest.mark.parametrize("code", ["xx", "", "Klingon\n", "../de", "x" * 10_000])
 def test_a_language_without_a_voice_lists_those_with_one(code):
     with pytest.raises(FirstwordError, match=r"^no voice speaks .* de, .* es, .* zh$") as error:
-        voice_for_language(code)
+        voices_for_language(code)
     assert len(str(error.value)) < 800
 
 
@@ -69,3 +70,12 @@ def test_data_under_a_name_that_windows_cannot_open_is_copied(tmp_path, monkeypa
     copy = espeak.reachable(data, ascii_only=True)
     assert str(copy).isascii()
     assert (copy / "phontab").read_text() == "sounds"
+
+
+def test_the_setting_chooses_the_voice_unless_one_is_named():
+    def names(**settings):
+        return [link.name for link in voice_links(Settings(**settings))]
+
+    assert names(language="de") == ["piper:de_DE-thorsten-medium", "espeak:de"]
+    assert names(language="de", voice="espeak:fr") == ["espeak:fr"]
+    assert names() == [Settings().voice]

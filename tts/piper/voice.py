@@ -46,7 +46,9 @@ class PiperVoice(LocalVoice):
 
     @property
     def language(self) -> str:
-        return self._model.symbols.language
+        language = self._model.symbols.language
+        # American and British voices alike may name espeak-ng's "en", and they read dates differently.
+        return "en-gb" if language == "en" and "en_GB-" in self.name else language
 
     @property
     def is_cached(self) -> bool:
