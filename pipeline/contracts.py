@@ -142,6 +142,14 @@ class Speech(Protocol):
         """Say when words sound, in order, before or after their audio. A word never placed counts as unheard."""
 
 
+@runtime_checkable
+class Drafts(Protocol):
+    """A `Speech` that can tell a voice its first word early."""
+
+    async def draft(self) -> str:
+        """Wait for the first text, before asking for a phrase. It may be unfinished, and is "" if there is no time."""
+
+
 Accepts: TypeAlias = Literal["open_sentences", "phrases", "sentences"]
 
 

@@ -53,14 +53,27 @@ class Phrases:
                 return phrase
             quiet_at = self._pauses[0][0] if self._pauses else math.inf
             with anyio.CancelScope(deadline=min(self._chunker.wake_at(now), quiet_at)):
-                try:
-                    self._read(await self._tokens.receive())
-                except anyio.EndOfStream:
-                    self._close()
+                await self._read_next()
         return None
+
+    async def draft(self) -> str:
+        """The first word as it stands, if it is all that there is and the next token is not likely to come at once."""
+        while not (self._ending.strip() or self._chunker.has_sentence):
+            await self._read_next()
+        while not self._chunker.has_sentence and self._read_waiting():
+            pass
+        has_time = self._pace.leaves_time and not cores().crowding_s
+        is_alone = self._ending.strip() == self._reader.ahead and self._reader.ahead.isalpha()
+        return self._reader.ahead if has_time and is_alone else ""
 
     def drop_sentence(self) -> None:
         self._chunker.drop_sentence()
+
+    async def _read_next(self) -> None:
+        try:
+            self._read(await self._tokens.receive())
+        except anyio.EndOfStream:
+            self._close()
 
     def _read_waiting(self) -> bool:
         try:

@@ -59,6 +59,8 @@ class VoiceStage:
         self._exhausted = False
         self._watchdog = anyio.CancelScope()
         self._excuses = 0
+        self._drafted_at: float | None = None
+        self._drafting_s = 0.0
         self._sink_error: Exception | None = None
 
     async def run(self) -> None:
@@ -87,10 +89,20 @@ class VoiceStage:
         self.heard.lose(self.duration)
         self._phrases.drop_sentence()
 
+    async def draft(self) -> str:
+        if self.first_phrase_at is not None or self._style.chunking != "early" or not self._style.stream_audio:
+            return ""
+        with self._excused():
+            word = await self._phrases.draft()
+        self._drafted_at = anyio.current_time()
+        return word
+
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Phrase:
+        if self._drafted_at is not None:
+            self._drafting_s, self._drafted_at = anyio.current_time() - self._drafted_at, None
         with self._excused():
             if self._style.chunking != "whole":
                 await self._flush()
@@ -126,7 +138,7 @@ class VoiceStage:
             unusual = self.error or self.stages_before_audio & {"cache", "fallback"}
             # Only the first phrase shows how fast the voice can be: it takes its time over those that can wait.
             if self.first_phrase_at is not None and not unusual:
-                self._pace.note_voice(self.first_audio_at - self.first_phrase_at)
+                self._pace.note_voice(max(self.first_audio_at - self.first_phrase_at, self._drafting_s))
         self._failures = 0
         self._samples += len(samples)
         self._withheld.append(samples)

@@ -22,18 +22,28 @@ class Sentence:
         self._settled = 0  # later frames belong to the look-ahead: they are context, and never played
         self._open = False
         self._overlap: Samples | None = None
+        self._guessed = 0  # phonemes of the first word
 
     def texts(self, phrase: Phrase) -> list[str]:
         """The words to encode for `phrase`."""
         return [*(word.text for word in (*self.words, *phrase.words)), *phrase.ahead.split()]
 
+    def guess(self, encoding: Encoding, least: int) -> bool:
+        """Begin with as few phonemes of the first word as last for `least` frames. False if the word is too short."""
+        for count, end in enumerate(encoding.phonemes, 1):
+            if end > encoding.lead + least:
+                self.latents, self.lead, self.first_phoneme = encoding.latents, encoding.lead, encoding.first_phoneme
+                self._settled, self._open, self._guessed = end, True, count
+                return True
+        return False
+
     def join(self, phrase: Phrase, encoding: Encoding) -> Sequence[tuple[Word, int, int]]:
         """Add the phrase, and return the frames at which each of its words starts and ends."""
         known, total = len(self.words), len(self.words) + len(phrase.words)
         starts = [*encoding.starts, encoding.latents.shape[-1]]
-        shift = self._settled - starts[known]
-        fresh = encoding.latents[..., starts[known] :]
-        if known:
+        cut = encoding.phonemes[self._guessed - 1] if self._guessed and not known else starts[known]
+        shift, fresh = self._settled - cut, encoding.latents[..., cut:]
+        if known or self._guessed:
             fresh = self._model.smoothed(self.latents[..., self._settled :], fresh)
             self.latents = np.concatenate([self.latents[..., : self._settled], fresh], axis=-1)
         else:

@@ -8,18 +8,20 @@ from typing import NamedTuple
 
 import anyio
 
-from firstword.pipeline.contracts import Phrase, Samples, Speech, Word, WordTime
+from firstword.pipeline.contracts import Drafts, Phrase, Samples, Speech, Word, WordTime
 from firstword.pipeline.inference import workers
 from firstword.pipeline.text.chunker import shortest_time
 from firstword.pipeline.trace import stage
 from firstword.tts.diacritics import Restorer
 from firstword.tts.level import amplified, trimmed
+from firstword.tts.phonemes import MARKS
 from firstword.tts.prebuffer import Prebuffer
 from firstword.tts.sentence import Sentence
 from firstword.tts.windowed import STEADY_FRAMES, Manner, WindowedModel
 from firstword.tts.windows import SMALLEST, WindowSizes
 
 PHONEMES_AHEAD = 40
+ANY_WORD = "7"  # follows a first word that is only a guess; espeak-ng reads it in any language
 OPENING_S = 0.25  # the least that the first words of a long phrase last, while the rest is encoded
 WORDS_AHEAD = 2  # of a part that is split off a phrase
 QUICK_ENCODING_S = 0.15  # a phrase that takes no longer is not split to be in time
@@ -38,6 +40,12 @@ class _Urgency(NamedTuple):
     def of(cls, speech: Speech) -> "_Urgency":
         dry_at = speech.deadline - anyio.current_time() + time.perf_counter()
         return cls(dry_at, workers.cores().crowding_s, not speech.duration)
+
+
+class _Guess(NamedTuple):
+    sounds: str
+    sentence: Sentence
+    audio: Samples
 
 
 class Streaming:
@@ -74,13 +82,38 @@ class Streaming:
     async def speak(self, phrases: AsyncIterable[Phrase], speech: Speech, manner: Manner) -> None:
         sentence = Sentence(self.model)
         buffer = Prebuffer(speech, self.model.sample_rate, self._sizes, self._on_slow)
+        guess = await self._guess(speech, manner)
         async for phrase in phrases:
+            if guess and await workers.run_step(partial(self._begins, phrase, guess.sounds), speech.deadline):
+                sentence = guess.sentence
+                await buffer.play(guess.audio)
+            guess = None
             while count := self._opening(phrase, sentence, buffer, manner):
                 ahead = Phrase(phrase.words[count:][:WORDS_AHEAD]).text
                 sentence = await self._say(Phrase(phrase.words[:count], False, ahead), sentence, buffer, manner)
                 phrase = replace(phrase, words=phrase.words[count:], hurry=False)
             sentence = await self._say(phrase, sentence, buffer, manner)
         await buffer.end_phrase(amplified(sentence.rest(), self.model.gain), final=True)
+
+    async def _guess(self, speech: Speech, manner: Manner) -> _Guess | None:
+        """Render the start of the first word while the LLM has yet to show that the word is whole."""
+        # That start has to last while the real words are encoded and rendered.
+        is_quick = self._sizes.slow_step_s + self._encoding_s(len(ANY_WORD)) < SMALLEST * self._frame_s
+        if self._restorer or not is_quick or not isinstance(speech, Drafts) or not (word := await speech.draft()):
+            return None
+
+        def render(urgency: _Urgency) -> _Guess | None:
+            sentence, sounds = Sentence(self.model), self.model.sounds([word, ANY_WORD])
+            with stage("acoustic"):
+                encoding = self.model.encode(sounds, manner, final=False)
+            if not sentence.guess(encoding, SMALLEST):
+                return None
+            return _Guess(_bare(sounds[0]), sentence, self._render(sentence, urgency))
+
+        return await workers.run_step(partial(render, _Urgency.of(speech)), speech.deadline)
+
+    def _begins(self, phrase: Phrase, sounds: str) -> bool:
+        return _bare(self.model.sounds(Sentence(self.model).texts(phrase)[: 1 + WORDS_AHEAD])[0]) == sounds
 
     def _opening(self, phrase: Phrase, sentence: Sentence, speech: Speech, manner: Manner) -> int:
         """How many of the phrase's words to say first, if not all. Encoding takes longer with each word."""
@@ -163,6 +196,10 @@ class Streaming:
     def _note_encoding(self, sounds: Sequence[str], seconds: float) -> None:
         each_s = seconds / (sum(map(len, sounds)) + ENCODING_OVERHEAD)
         self._character_s = (each_s + (self._character_s or each_s)) / 2
+
+
+def _bare(sounds: str) -> str:
+    return sounds.rstrip(f"{MARKS} ")
 
 
 def _deadline(speech: Speech) -> float:

@@ -31,6 +31,8 @@ class Encoding:
     lead: int
     """The frames before the first phoneme, which may be silence."""
     first_phoneme: str
+    phonemes: Sequence[int] = ()
+    """The frame at which each phoneme of the first word ends. A model that gives these can start on a guess."""
 
 
 class WindowedModel(Protocol):

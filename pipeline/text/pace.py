@@ -1,5 +1,7 @@
 """How fast the LLM writes and the voice responds, as measured. No I/O: time is passed in."""
 
+import math
+
 OPENING_TOKENS = 8  # the gaps among these decide whether an early start stalls
 MEMORY = 0.7  # the weight that the past keeps against a new measurement
 
@@ -22,6 +24,7 @@ class Pace:
         self._first_at = self.last_token_at = 0.0
         self._words = 0
         self._broken = False
+        self._first_gap_s = math.inf
 
     def begin_reply(self) -> None:
         if self._tokens > 1:
@@ -36,12 +39,18 @@ class Pace:
             self._first_at += at - self.last_token_at
         elif self._tokens < OPENING_TOKENS:
             self._hiccup_s = max(self._hiccup_s, at - self.last_token_at)
+            self._first_gap_s = self._hiccup_s if self._tokens == 1 else self._first_gap_s
         self._tokens += 1
         self._words += words
         self.last_token_at, self._broken = at, breaks
 
     def note_voice(self, seconds: float) -> None:
         self.voice_s = max(_blend(self.voice_s, seconds), seconds / 2)  # a machine that has become busy shows at once
+
+    @property
+    def leaves_time(self) -> bool:
+        """Whether the voice could get some work done before the second token."""
+        return not self._shared_cores and self._first_gap_s > self.voice_s / 3
 
     @property
     def token_s(self) -> float:

@@ -62,7 +62,8 @@ class Model:
             # Sound runs ahead of the phonemes: a word begins in the blank before it, or half way through the space.
             space = first - 2 if ids[first - 2] == self.symbols.ids[" "] else first - 1
             starts.append((frames[space] + frames[first - 1] + 1) // 2)
-        return Encoding(latents, starts, [frames[last] for last in lasts], frames[2], "".join(sounds).lstrip("ˈˌ")[:1])
+        ends, first_phoneme = [frames[last] for last in lasts], "".join(sounds).lstrip("ˈˌ")[:1]
+        return Encoding(latents, starts, ends, frames[2], first_phoneme, frames[firsts[0] + 1 : lasts[0] : 2])
 
     def flow(self, latents: Frames, start: int, end: int) -> Features:
         low, high = start - self._context, self._padded(start, end) + self._context
