@@ -53,6 +53,32 @@ async def test_unstreamed_audio_waits_for_all_that_the_voice_was_given(chunking,
     assert turn.waits["vocoder"] == pytest.approx(vocoder_ms)
 
 
+class Guessing(ToneVoice):
+    def __init__(self):
+        super().__init__()
+        self.drafts = []
+
+    async def speak(self, phrases, speech):
+        self.drafts.append(await speech.draft())
+        await super().speak(phrases, speech)
+
+
+@pytest.mark.parametrize(
+    ("text", "token_s", "chunking", "drafts"),
+    [
+        ("Tickets are cheaper online.", 0.02, "early", ["Tickets", "Tickets"]),
+        ("Tickets are cheaper online.", 0.001, "early", ["Tickets", ""]),  # it has learnt that there is no time
+        ("Tickets are cheaper online.", 0.02, "sentence", ["", ""]),
+        ("12 tickets are left.", 0.02, "early", ["", ""]),
+    ],
+)
+@on_virtual_clock
+async def test_a_voice_may_see_the_first_word_while_the_second_token_is_awaited(text, token_s, chunking, drafts):
+    async with Agent(scripted(text, token_s=token_s), voice := Guessing(), sink=Recorder(), chunking=chunking) as agent:
+        assert [(await agent.reply("Hi")).heard for _ in drafts] == [text, text]
+    assert voice.drafts == drafts
+
+
 WAITS = ["llm_first_token", "chunk", "phonemize", "acoustic", "vocoder", "leading_silence", "playback"]
 
 

@@ -117,6 +117,45 @@ async def test_a_sentence_begun_early_is_one_sentence_with_no_click(voice, whole
     assert joined.audio[-20_000:] == pytest.approx(whole.audio[-20_000:], abs=1e-3)
 
 
+class Drafting(Relaxed):
+    def __init__(self, sample_rate, word):
+        super().__init__(sample_rate)
+        self.word, self.before_words = word, None
+
+    async def draft(self):
+        return self.word
+
+    def place(self, words):
+        self.before_words = self.duration if self.before_words is None else self.before_words
+        super().place(words)
+
+
+@pytest.fixture
+def _quick_machine(monkeypatch):
+    monkeypatch.setattr(WindowSizes, "slow_step_s", 0.0)
+    monkeypatch.setattr(streaming.Streaming, "_encoding_s", lambda *_: 0.0)
+
+
+@pytest.mark.usefixtures("_quick_machine")
+@pytest.mark.parametrize("text", ["Tomorrow looks bright and dry.", "Well, you have two choices.", "Absolutely!"])
+async def test_a_right_guess_at_the_first_word_plays_at_once_and_joins_on_inside_it(voice, text):
+    usual = await unhurried(voice, phrase(text))
+    guessed = await speak(voice, [phrase(text)], Drafting(voice.sample_rate, text.split()[0].rstrip(",!")))
+    assert 0.05 < guessed.before_words < guessed.words[0].end
+    assert guessed.duration == pytest.approx(usual.duration, abs=0.05)
+    assert guessed.audio[-4_000:] == pytest.approx(usual.audio[-4_000:], abs=1e-3)
+    bends, seam = np.abs(np.diff(guessed.audio, 2)), len(guessed.chunks[0])
+    assert bends[seam - 2 : seam].max() <= 1.5 * max(bends[seam - 300 : seam - 2].max(), bends[seam : seam + 300].max())
+
+
+@pytest.mark.usefixtures("_quick_machine")
+@pytest.mark.parametrize(("word", "text"), [("Read", "Reading is fun."), ("The", "The apple fell.")])
+async def test_a_wrong_guess_is_never_heard(voice, word, text):
+    guessed = await speak(voice, [phrase(text)], Drafting(voice.sample_rate, word))
+    assert guessed.before_words == 0
+    assert guessed.audio == pytest.approx((await unhurried(voice, phrase(text))).audio, abs=1e-3)
+
+
 async def test_the_look_ahead_is_never_played(voice):
     speech = await speak(voice, [phrase("We saw", final=False, ahead="hippopotamuses")])
     assert speech.duration == pytest.approx(speech.words[-1].end, abs=0.1)
