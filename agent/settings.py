@@ -71,6 +71,7 @@ class Settings(Style):
     port: int = 8000
     region: str = "local"
     max_sessions: int | None = None
+    allowed_addresses: list[str] = field(default_factory=list)
 
 
 NAMES = [setting.name for setting in fields(Settings)]
@@ -150,7 +151,7 @@ def _checked(name: str, value: Any, where: str) -> Any:
         return _checked_chain(name, value, where)
     if name in ("llm_parameters", "llm_headers"):  # their errors show no value, which may be a key
         return checked_headers(value) if name == "llm_headers" else checked_parameters(value)
-    if name == "mcp_servers" and isinstance(value, str):
+    if name in ("mcp_servers", "allowed_addresses") and isinstance(value, str):
         value = [value]
     if Settings.__dataclass_fields__[name].type in (str, str | None) and type(value) is str:
         return value  # pydantic takes a tenth of a second to load

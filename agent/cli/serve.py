@@ -32,6 +32,10 @@ def serve(
     max_sessions: Annotated[
         int | None, Option(metavar="COUNT", help="Refuse more than this. By default it follows the voice's speed.")
     ] = None,
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="ADDRESS", help="An address or network that may use the ports without a token. Repeat it."),
+    ] = None,
     transcriber: Annotated[str | None, Option(metavar="SPEC", help=TRANSCRIBER_HELP)] = None,
     patience: Annotated[float | None, Option(metavar="0-1", help=PATIENCE_HELP)] = None,
 ) -> None:
@@ -44,6 +48,7 @@ def serve(
     if flags.out or flags.speaker:
         raise FirstwordError(f"a server plays to its clients; leave out {'--out' if flags.out else '--speaker'}")
     own: dict[str, Any] = {"host": host, "port": port, "region": region, "max_sessions": max_sessions}
+    own |= {"allowed_addresses": allow or None}
     given: dict[str, Any] = flags.settings() | own | {"transcriber": transcriber, "patience": patience}
     agent = agent_with(**given) if flags.agent else None
     settings = agent.settings if agent else load_settings(**given)
@@ -63,6 +68,8 @@ def serve(
     async def run() -> None:
         async with serving(app, listener):
             print(f"Serving on {url_of(listener)}", flush=True)
+            for service in app.state.services:
+                print(f"{service.name} on {service.url}", flush=True)
             await engine.loaded()
             gc.freeze()  # a full collection over all that is loaded would hold up every session
             print(f"Ready for {engine.max_sessions} sessions at once.", file=sys.stderr, flush=True)

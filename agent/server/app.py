@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import anyio
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -16,8 +17,10 @@ from firstword.agent.loading import agent_with, unchecked
 from firstword.agent.server import page, realtime, speech, watching
 from firstword.agent.server.access import Access, token_from_environment
 from firstword.agent.server.engine import Engine
+from firstword.agent.server.tcp import TcpService
 from firstword.agent.settings import Settings
 from firstword.pipeline.contracts import LanguageModel, Voice
+from firstword.pipeline.errors import ungrouped
 
 
 def create_app(
@@ -47,18 +50,23 @@ def create_app(
     else:
         served = agent_with(agent, **changed | objects)
     engine = Engine(served, private=agent is not None)
+    services: list[TcpService] = []
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with engine:
-            yield
+        with ungrouped():
+            async with engine, anyio.create_task_group() as tasks:
+                for service in services:
+                    await tasks.start(service.run)
+                yield
+                tasks.cancel_scope.cancel()
 
     app = Starlette(
         routes=[Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes],
         middleware=[Middleware(Access, token=token or token_from_environment())],
         lifespan=lifespan,
     )
-    app.state.engine = engine
+    app.state.engine, app.state.services = engine, services
     return app
 
 

@@ -17,15 +17,13 @@ HANG_UP_S = 0.5  # for connections that are still open once the server has drain
 CLOSE_S = 2  # and for their requests to unwind
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, *, flags: str = "--host or --port", dual_stack: bool = False) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=1024)
-    except (OSError, OverflowError, TypeError) as error:
+        listener = socket.create_server((host, port), family=family, backlog=1024, dualstack_ipv6=dual_stack)
+    except (OSError, OverflowError, TypeError, ValueError) as error:
         cause = describe(error).partition(" (while")[0]
-        raise FirstwordError(
-            f"cannot listen on {host} port {port} ({cause}); choose another --host or --port"
-        ) from None
+        raise FirstwordError(f"cannot listen on {host} port {port} ({cause}); choose another {flags}") from None
     # Connections inherit this. Without it, a small write waits 40 ms for the one before to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # or closing would wait for ever on a client that reads nothing
