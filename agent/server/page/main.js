@@ -1,6 +1,6 @@
 // Joins the controls, the devices and the session.
 
-import { Captions, footnote } from "./captions.js";
+import { Captions } from "./captions.js";
 import { Connection } from "./connection.js";
 import { byId, setText } from "./dom.js";
 import { openMicrophone } from "./microphone.js";
@@ -8,50 +8,71 @@ import { Session } from "./session.js";
 import { Speaker } from "./speaker.js";
 import { runTicker } from "./ticker.js";
 import { showWaterfall } from "./waterfall.js";
-import { INSECURE, MICROPHONE_LOST, microphoneProblem, NEW_SESSION, speakerProblem, STATES } from "./wording.js";
+import * as wording from "./wording.js";
+
+const MOST_CHARACTERS = 200_000; // the server's limit on one message
 
 const warn = (text) => setText(byId("audio-notice"), text);
-const captions = new Captions(byId("captions"));
+const captions = new Captions(byId("captions"), byId("announcement"));
 const speaker = await Speaker.open().catch((error) => {
-  warn(speakerProblem(error));
+  warn(wording.speakerProblem(error));
   throw error;
 });
 let state = "connecting";
+let problem = "";
 let session = null;
-let closeMicrophone = null;
+let microphone = null;
 let switching = false;
 
-const connection = new Connection({ onState, onEvent: (event, at) => session.receive(event, at) });
+byId("transport").value = new URLSearchParams(location.search).get("transport") === "webrtc" ? "webrtc" : "websocket";
+const connection = new Connection({
+  webrtc: byId("transport").value === "webrtc",
+  onState,
+  onEvent: (event, at) => session.receive(event, at),
+  onChange: show,
+});
 
-function onState(next) {
-  state = next;
+function onState(next, why = "") {
+  [state, problem] = [next, why];
   session?.close();
   session = null;
   if (state === "ready") {
-    session = new Session({ send: connection.send, speaker, captions, onTurn, onChange: show });
-    if (!captions.empty) captions.note(NEW_SESSION);
+    const { webrtc, send } = connection;
+    session = new Session({ webrtc, send, speaker, captions, onTurn, onChange: show });
+    if (!captions.empty) captions.note(wording.NEW_SESSION);
+    if (speaker.running) session.begin();
   }
-  if (state === "idle") stopListening();
+  if (state === "ended") captions.note(wording.HUNG_UP);
+  if (state === "idle" || state === "ended") stopListening();
   const locked = state === "locked" || state === "refused";
   const unlocking = !locked && byId("unlock").contains(document.activeElement);
   byId("unlock").hidden = !locked;
   if (locked || unlocking) byId(locked ? "token" : "prompt").focus();
-  setText(byId("connection-notice"), STATES[state][1]);
-  byId("state").dataset.state = state;
   show();
 }
 
-function onTurn(turn, final) {
+speaker.onRunning = () => {
+  session?.begin();
+  show();
+};
+
+function onTurn(turn) {
   connection.touch();
-  showWaterfall(turn);
-  if (final && !turn.interrupted) setText(byId("announcement"), `${turn.error ?? turn.heard} (${footnote(turn)})`);
+  showWaterfall(turn, connection.webrtc);
 }
 
 function show() {
-  setText(byId("state"), session?.activity ?? (session && closeMicrophone ? "Listening" : STATES[state][0]));
+  const shown = connection.silent ? "silent" : session?.waiting ? "waiting" : state;
+  const [label, notice, action = ""] = wording.STATES[shown];
+  const activity = shown === "ready" && (session.activity ?? (microphone && "Listening"));
+  setText(byId("state"), activity || label);
+  byId("state").dataset.state = shown;
+  setText(byId("connection-notice"), problem || notice);
+  setText(byId("start"), action);
+  byId("start").hidden = !action;
   byId("send").disabled = !session;
-  byId("talk").disabled = !isSecureContext || (!session && !closeMicrophone);
-  byId("talk").ariaPressed = Boolean(closeMicrophone);
+  byId("talk").disabled = !isSecureContext || (!session && !microphone);
+  byId("talk").ariaPressed = Boolean(microphone);
   byId("stop").ariaDisabled = !session?.answering; // not `disabled`, which would drop the keyboard's focus
 }
 
@@ -67,20 +88,22 @@ async function startListening() {
   };
   const onLost = () => {
     stopListening();
-    warn(MICROPHONE_LOST);
+    warn(wording.MICROPHONE_LOST);
   };
   try {
-    closeMicrophone = await openMicrophone({ onAudio, onLost });
+    microphone = await openMicrophone({ onAudio, onLost });
+    connection.setMicrophone(microphone.track);
     warn("");
   } catch (error) {
-    warn(microphoneProblem(error));
+    warn(wording.microphoneProblem(error));
   }
   show();
 }
 
 function stopListening() {
-  closeMicrophone?.();
-  closeMicrophone = null;
+  microphone?.close();
+  microphone = null;
+  connection.setMicrophone(null);
   showLevel([]);
   show();
 }
@@ -88,14 +111,18 @@ function stopListening() {
 byId("talk").onclick = async () => {
   if (switching) return; // the browser is still asking
   switching = true;
-  await (closeMicrophone ? stopListening() : startListening());
+  await (microphone ? stopListening() : startListening());
   switching = false;
 };
 
 byId("ask").onsubmit = (event) => {
   event.preventDefault();
-  const text = byId("prompt").value.trim();
+  const text = byId("prompt").value.trim().replace(/\p{Surrogate}/gu, "\ufffd"); // half an emoji is not JSON
   if (!text || !session) return;
+  if ([...text].length > MOST_CHARACTERS || !connection.fits(text)) {
+    captions.note(wording.tooLong(MOST_CHARACTERS, connection.webrtc), "bad");
+    return;
+  }
   session.ask(text, event.timeStamp);
   byId("prompt").value = "";
 };
@@ -103,6 +130,17 @@ byId("ask").onsubmit = (event) => {
 byId("unlock").onsubmit = (event) => {
   event.preventDefault();
   connection.unlock(byId("token").value.trim());
+};
+
+byId("start").onclick = () => {
+  if (!session) connection.restart();
+  byId("prompt").focus({ preventScroll: true }); // the button is about to go
+};
+
+byId("transport").onchange = ({ target: { value } }) => {
+  history.replaceState(null, "", value === "webrtc" ? "?transport=webrtc" : location.pathname);
+  connection.webrtc = value === "webrtc";
+  connection.restart();
 };
 
 byId("stop").onclick = () => session?.stop();
@@ -116,5 +154,5 @@ for (const gesture of ["keydown", "input", "click"]) {
   addEventListener(gesture, wake, { capture: true });
 }
 
-if (!isSecureContext) warn(INSECURE);
+if (!isSecureContext) warn(wording.INSECURE);
 runTicker();

@@ -8,7 +8,7 @@ const BLOCK_MS = 20;
 const RECENT_BLOCKS = 100;
 const FRAMES_BUFFERED = 500; // of 10 ms, so that a busy page loses no words
 
-/** Resolves to a function that closes the microphone. */
+/** Resolves to its `track`, and a function `close`. */
 export async function openMicrophone({ onAudio, onLost }) {
   const stream = await navigator.mediaDevices.getUserMedia({ audio: WANTED });
   const [track] = stream.getAudioTracks();
@@ -40,7 +40,7 @@ export async function openMicrophone({ onAudio, onLost }) {
     close();
     throw error;
   }
-  return close;
+  return { track, close };
 }
 
 /** In Chromium a worklet gets the microphone through a queue that grows at each hiccup, and that it cannot see. */

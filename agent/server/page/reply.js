@@ -31,8 +31,12 @@ export class Reply {
     speaker.begin(id, (position) => this.#moved(position));
   }
 
+  get sounded() {
+    return this.#position.onset !== null;
+  }
+
   get audible() {
-    return this.playing && !this.paused && this.#position.onset !== null;
+    return this.playing && !this.paused && this.sounded;
   }
 
   play(base64, arrivedAt) {
@@ -66,7 +70,7 @@ export class Reply {
     const began = position.onset && !this.#position.onset;
     this.#position = position;
     if (this.turn && position.stalledMs > this.turn.stall_ms + 1) {
-      this.#onTurn((this.turn = { ...this.turn, stall_ms: position.stalledMs }), false);
+      this.#onTurn((this.turn = { ...this.turn, stall_ms: position.stalledMs }));
     }
     if (began && this.origin !== null) {
       const { heardAt, arrivedAt, silenceMs } = position.onset;

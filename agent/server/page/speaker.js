@@ -7,17 +7,24 @@ export class Speaker {
   #context = new AudioContext({ sampleRate: RATE, latencyHint: "interactive" });
   #listeners = new Map();
   #post;
+  /** Called when the browser begins to play sound. */
+  onRunning = () => {};
 
   static async open() {
     const speaker = new Speaker();
     const node = speaker.#context.audioWorklet ? await speaker.#onAudioThread() : speaker.#onMainThread();
     node.connect(speaker.#context.destination);
+    speaker.#context.onstatechange = () => speaker.running && speaker.onRunning();
     return speaker;
+  }
+
+  get running() {
+    return this.#context.state === "running";
   }
 
   /** A browser starts sound only from a click or a key. Call this on each, so that no reply waits for the device. */
   wake() {
-    if (this.#context.state !== "running") this.#context.resume();
+    if (!this.running) this.#context.resume();
   }
 
   begin(id, onPosition) {

@@ -2,17 +2,27 @@
 
 import { byId, element, ms, setText, swatch } from "./dom.js";
 
-export function showWaterfall({ ttfaw_ms, stall_ms, waits, estimated }) {
-  if (ttfaw_ms === null) return;
+const AT_FIRST = ["headline", "ttfaw", "stall", "method"].map((id) => byId(id).cloneNode(true));
+
+/** A turn that made no sound has no time, and the one before must not pass for it. */
+function clear() {
+  for (const part of AT_FIRST) byId(part.id).replaceChildren(...part.cloneNode(true).childNodes);
+  byId("stall").classList.remove("bad");
+  byId("waterfall").hidden = true;
+}
+
+export function showWaterfall({ ttfaw_ms, stall_ms, waits, estimated }, webrtc) {
+  if (ttfaw_ms === null) return clear();
   const figure = element("em", "", `${estimated ? "about " : ""}${ms(ttfaw_ms)} ms`);
   byId("headline").replaceChildren("First audible word after ", figure);
   byId("ttfaw").replaceChildren(ms(ttfaw_ms), element("small", "", estimated ? " ms, estimated" : " ms"));
   byId("stall").replaceChildren(ms(stall_ms), element("small", "", " ms"));
   byId("stall").classList.toggle("bad", stall_ms > 0);
+  const why = webrtc ? "it cannot see the browser's own buffers" : "no report of this turn's first sound reached it";
   setText(
     byId("method"),
     estimated
-      ? "Estimated by the server: no report of this turn's first sound reached it."
+      ? `Estimated by the server: ${why}.`
       : `Measured here, from ${"endpoint" in waits ? "your last word" : "Send"} to your speaker.`,
   );
 

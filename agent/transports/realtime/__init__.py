@@ -1,4 +1,4 @@
-"""OpenAI's Realtime protocol."""
+"""OpenAI's Realtime protocol over a WebSocket, where audio travels in events and the client plays it."""
 
 from firstword.agent.transports.realtime.transport import RealtimeTransport
 

@@ -2,16 +2,16 @@
 
 import base64
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 
 import anyio
 import numpy as np
 
 from firstword.agent.transports import limits
-from firstword.agent.transports.realtime.outbox import Outbox
-from firstword.agent.transports.realtime.output import Output
-from firstword.agent.transports.realtime.requests import Playback
+from firstword.agent.transports.realtime_protocol.outbox import Outbox
+from firstword.agent.transports.realtime_protocol.output import Output
+from firstword.agent.transports.realtime_protocol.requests import Playback
+from firstword.agent.transports.realtime_protocol.responses import Responses
 from firstword.pipeline.audio.remote import PlaybackEstimate
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Position, Samples
@@ -26,14 +26,18 @@ LAST_REPORT_S = 0.5
 
 
 class RealtimeSink:
-    """Audio goes to `output`, and `on_sent` is called once the last has gone. With `reports`, the client says more."""
+    """Audio goes to the current output of `responses`. With `reports`, the client says more."""
 
-    def __init__(self, outbox: Outbox, on_sent: Callable[[], None], *, reports: bool) -> None:
-        self.output: Output | None = None
+    def __init__(self, outbox: Outbox, *, reports: bool) -> None:
+        self.responses: Responses | None = None
         self.reports = reports
-        self._outbox, self._on_sent = outbox, on_sent
+        self._outbox = outbox
         self._changed = Signal()
         self.begin(24_000)
+
+    @property
+    def output(self) -> Output | None:
+        return self.responses.output if self.responses else None
 
     def begin(self, sample_rate: int) -> None:
         self._rate, self._playback = sample_rate, PlaybackEstimate(sample_rate)
@@ -57,7 +61,8 @@ class RealtimeSink:
             await self._changed.wait()
         if self._resampler:
             self._send(np.zeros(0, np.float32), last=True)
-        self._on_sent()
+        if self.responses:
+            self.responses.on_sent()
         while not self._playback.stopped and (left := self.position().queued) > 0.001:
             await self._wait(left)
         await self._last_report()

@@ -65,8 +65,8 @@ BAD = [
             update(tool_choice="required"),
             update(prompt={"id": "x"}),
             {"type": "response.create", "response": 3},
-            {"type": "response.create", "response": {"conversation": "none"}},
-            {"type": "response.create", "response": {"input": []}},
+            {"type": "response.create", "response": {"conversation": "conv_1"}},
+            {"type": "response.create", "response": {"input": [{"type": "image"}]}},
         )
     ],
 ]
@@ -105,6 +105,14 @@ async def test_an_update_changes_only_what_it_names():
 async def test_the_longest_instructions_fit_an_event_in_any_script():
     async with talking(instructions="😀" * limits.ITEM_CHARACTERS) as client:
         assert not client.all("error")
+
+
+@pytest.mark.parametrize("text", [",", "[{", '",', "\\", '\\",'])
+@on_virtual_clock
+async def test_an_events_limit_counts_structure_and_not_the_commas_in_its_text(text):
+    async with talking() as client:
+        client.send("conversation.item.create", item=message((text * 200_000)[:200_000]))
+        await client.until("conversation.item.done")
 
 
 @on_virtual_clock
@@ -175,13 +183,15 @@ async def test_a_disconnect_cancels_that_sessions_work_and_no_other():
 
 @on_virtual_clock
 async def test_an_idle_session_is_closed():
-    async with talking() as client:
+    async with talking(query="reports=1") as client:
         await anyio.sleep(limits.IDLE_S - 1)
         client.send("input_audio_buffer.clear")
         await anyio.sleep(limits.IDLE_S - 1)
+        client.send("firstword.ping")  # which is no use of the session
+        await client.until("firstword.pong")
         assert client.closed is None
-        assert (await client.until("error"))["error"]["code"] == "session_expired"
-        await anyio.sleep(1)
+        await anyio.sleep(2)
+        assert client.all("error")[0]["error"]["code"] == "session_expired"
         assert (client.closed, client.app.engine.sessions) == (1000, 0)
 
 

@@ -9,7 +9,7 @@ import pytest
 from firstword.agent.hearing import silero
 from firstword.pipeline.audio.formats import FORMATS
 from tests.agent.hearing.fakes import loudness
-from tests.agent.server.wire import LONG_REPLY, audio_of, connected, message, served, talking, transcribe
+from tests.agent.server.wire import LONG_REPLY, Drafting, audio_of, connected, message, served, talking, transcribe
 from tests.fakes import on_virtual_clock, scripted
 
 QUESTION, OBJECTION, ASIDE, COUGH = "What time is it?", "Wait a moment.", "Mm-hm.", ""
@@ -205,6 +205,77 @@ async def test_speech_that_cannot_be_transcribed_is_no_error_event():
     assert "no route" in client.all("conversation.item.input_audio_transcription.failed")[0]["error"]["message"]
     assert not client.all("error")
     assert not client.all("response.created")
+
+
+@pytest.mark.parametrize("query", ["", "reports=1"])
+@on_virtual_clock
+async def test_a_user_who_goes_on_before_any_sound_is_left_with_one_item(query):
+    async with talking(scripted("Yes.", first_s=2), query, audio=detection(silence_duration_ms=300)) as client:
+        await client.say("I want to", 0.8, "go home.", 4)
+    assert user_items(client) == ["I want to go home."] == client.asked
+    assert client.said == [None, "Yes."]
+    assert len(client.app.turns) == 1
+
+
+@pytest.mark.parametrize("query", ["", "reports=1"])
+@on_virtual_clock
+async def test_a_reply_that_has_only_just_begun_is_taken_back_with_its_prompt(query):
+    async with talking(scripted(LONG_REPLY), query, audio=detection(silence_duration_ms=300)) as client:
+        await client.say("I want to", 1.2, "go home.", 2)
+        first_items = [event["item"]["id"] for event in client.all("conversation.item.added")][:2]
+        assert [event["item_id"] for event in client.all("conversation.item.deleted")] == first_items
+        assert user_items(client) == ["I want to go home."] == client.asked
+        assert client.all("response.done")[0]["response"]["status_details"]["reason"] == "turn_detected"
+        assert client.app.turns[0].interrupted and client.app.turns[0].heard
+
+
+@pytest.mark.parametrize("query", ["", "reports=1"])
+@on_virtual_clock
+async def test_a_stock_clients_late_truncation_of_what_was_taken_back_is_no_error(query):
+    async with talking(scripted(LONG_REPLY), query, audio=detection(silence_duration_ms=300)) as client:
+        await client.say("I want to", 1.2, "go home.", 2)
+        item_id = client.all("conversation.item.deleted")[1]["item_id"]
+        client.send("conversation.item.truncate", item_id=item_id, content_index=0, audio_end_ms=400)
+        await anyio.sleep(1)
+        assert not client.all("error")
+
+
+@pytest.mark.parametrize("query", ["", "reports=1"])
+@on_virtual_clock
+async def test_a_cough_before_the_first_audio_does_not_lose_the_answer(query):
+    async with talking(scripted("It is noon.", first_s=2), query) as client:
+        await client.say(QUESTION, 1.2, COUGH, 4)
+    assert client.said == ["It is noon."]
+    assert len(client.audio()) == pytest.approx(0.9 * 24_000, abs=10)
+
+
+@on_virtual_clock
+async def test_eagerness_trades_speed_for_patience():
+    waits = {}
+    for eagerness in ("high", "medium", "auto", "low"):
+        async with talking(audio=detection(type="semantic_vad", eagerness=eagerness)) as client:
+            await client.say(QUESTION, 4)
+        waits[eagerness] = client.app.turns[0].ttfaw_ms
+    assert waits["high"] + 50 < waits["medium"] == pytest.approx(waits["auto"]) and waits["medium"] + 50 < waits["low"]
+
+
+@pytest.mark.parametrize("query", ["", "reports=1"])
+@on_virtual_clock
+async def test_words_come_as_they_are_spoken_and_the_deltas_add_up(query):
+    audio = {"input": {"transcription": {"model": "whisper-1"}}}
+    async with talking(query=query, settings={"transcriber": Drafting()}, audio=audio) as client:
+        await client.say(QUESTION, OBJECTION, "I want to", "go home.", 2)
+    deltas, [completed] = client.all(TRANSCRIBED.replace("completed", "delta")), client.all(TRANSCRIBED)
+    assert "".join(event["delta"] for event in deltas) == completed["transcript"]
+    assert deltas[0]["at"] < deltas[1]["at"] < 2.4  # before the speech has ended
+    drafts = client.all("firstword.transcript")
+    assert {event["item_id"] for event in [*deltas, *drafts]} == {completed["item_id"]}
+    assert [event["text"] for event in drafts[:1]] == [QUESTION] * bool(query)
+
+
+def user_items(client):
+    deleted = {event["item_id"] for event in client.all("conversation.item.deleted")}
+    return [event["transcript"] for event in client.all(TRANSCRIBED) if event["item_id"] not in deleted]
 
 
 class Streaming:

@@ -236,6 +236,35 @@ async def test_a_failing_backend_fails_the_response_and_not_the_session(llm, voi
             assert cause in response["status_details"]["error"]["message"]
 
 
+@on_virtual_clock
+async def test_a_prompt_that_the_llm_rejects_is_left_out_of_later_requests():
+    async def llm(messages):
+        llm.requests.append(messages)
+        if any("poison" in message["content"] for message in messages):
+            raise OSError("400 Bad Request")
+        yield "Fine."
+
+    llm.requests, statuses = [], []
+    async with talking(llm) as client:
+        for prompt in ("One.", "poison", "Two."):
+            client.ask(prompt)
+            statuses.append((await client.response())["status"])
+    assert statuses == ["completed", "failed", "completed"]
+    assert client.asked == ["One.", "Fine.", "Two."]
+
+
+@on_virtual_clock
+async def test_a_reply_that_a_reporting_client_drops_before_its_first_sound_is_cancelled():
+    async with talking(query="reports=1") as client:
+        client.ask()
+        await client.until("response.created")
+        report(client, 0, done=True)
+        assert (await client.response())["status"] == "cancelled"
+        client.ask("Next.")
+        await client.response()
+    assert client.asked == ["Hi!", "Next."]
+
+
 def report(client, played_ms, **fields):
     response_id = client.all("response.created")[-1]["response"]["id"]
     client.send("firstword.playback", response_id=response_id, played_ms=played_ms, **fields)

@@ -7,6 +7,7 @@ import base64
 import json
 import math
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
 import anyio
 import numpy as np
@@ -14,6 +15,7 @@ from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
 from firstword.agent.server import create_app
+from firstword.agent.session import events
 from firstword.agent.settings import load_settings
 from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.streams import Signal
@@ -45,26 +47,40 @@ async def transcribe(samples):
     return " ".join(PHRASES[level - 1] for level in said)
 
 
+class Drafting:
+    """It also gives the words so far, during speech."""
+
+    __call__ = draft = final = staticmethod(transcribe)
+
+    def start_transcription(self):
+        return self
+
+
 def message(text, role="user", **fields):
     return {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}], **fields}
 
 
 @asynccontextmanager
-async def served(llm=None, voice=None, transcriber=transcribe, **settings):
+async def served(llm=None, voice=None, transcriber=transcribe, agent=None, token=None, **settings):
     llm = llm or scripted("Here is your answer.")
-    app = create_app(load_settings(system="", **settings), llm=llm, voice=voice or ToneVoice(), transcriber=transcriber)
+    settings = load_settings(**settings if agent else {"system": ""} | settings)
+    app = create_app(settings, llm=llm, voice=voice or ToneVoice(), transcriber=transcriber, agent=agent, token=token)
     app.engine, app.turns, app.llm = app.state.engine, [], llm
     app.engine.on_turn = app.turns.append
-    async with app.router.lifespan_context(app):
-        await app.engine.loaded()
-        yield app
+    faults = []  # the session logs what an observer raises, and goes on
+    with patch.object(events, "log_fault", lambda _, error: faults.append(error)):
+        async with app.router.lifespan_context(app):
+            await app.engine.loaded()
+            yield app
+    if faults:
+        raise faults[0]
 
 
 @asynccontextmanager
-async def connected(app, query="", **session):
+async def connected(app, query="", *, key="any", **session):
     client = Client(app)
     scope = {"type": "websocket", "path": "/v1/realtime", "query_string": query.encode()}
-    scope["headers"] = [(b"host", b"localhost")]
+    scope["headers"] = [(b"host", b"localhost"), (b"authorization", f"Bearer {key}".encode())]
     with client.to_server, client.from_client:
         async with anyio.create_task_group() as client.tasks:
             client.to_server.send_nowait({"type": "websocket.connect"})
@@ -135,6 +151,12 @@ class Client:
 
     def all(self, kind):
         return [event for event in self.events if event["type"] == kind]
+
+    @property
+    def said(self):
+        """The text of each response that is done."""
+        outputs = [event["response"]["output"] for event in self.all("response.done")]
+        return [output[0]["content"][0].get("transcript") if output else None for output in outputs]
 
     @property
     def kinds(self):

@@ -96,11 +96,11 @@ class Options(BaseModel):
             raise Refused("invalid_value", f"{param} is missing, or is not an object; send one", param)
         return checked(Options, _merged(self.model_dump(), changes), param)
 
-
-class ResponseExtras(BaseModel):
-    metadata: Annotated[dict[Name, Annotated[str, Field(max_length=512)]], Field(max_length=16)] | None = None
-    conversation: Literal["auto"] | None = None
-    input: None = None
+    def shown(self, session_id: str) -> dict[str, Any]:
+        shown = self.model_dump(exclude_none=True)
+        for name in ("turn_detection", "transcription"):
+            shown["audio"]["input"].setdefault(name, None)
+        return {"id": session_id, "object": "realtime.session", **shown}
 
 
 class Part(BaseModel):
@@ -119,6 +119,23 @@ class NewItem(BaseModel):
     name: Name | None = None
     arguments: Text | None = None
     output: Text | None = None
+
+
+class Reference(BaseModel):
+    type: Literal["item_reference"]
+    id: Name
+
+
+class ResponseExtras(BaseModel):
+    metadata: Annotated[dict[Name, Annotated[str, Field(max_length=512)]], Field(max_length=16)] | None = None
+    conversation: Literal["auto", "none"] | None = None
+    input: (
+        Annotated[
+            list[Annotated[NewItem | Reference, Field(discriminator="type")]],
+            Field(max_length=limits.ITEMS, fail_fast=True),
+        ]
+        | None
+    ) = None
 
 
 class Creation(BaseModel):

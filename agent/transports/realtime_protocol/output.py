@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from firstword.agent.session import Response
-from firstword.agent.transports.realtime.items import Item, Items
-from firstword.agent.transports.realtime.outbox import Outbox, new_id
-from firstword.agent.transports.realtime.requests import Options
+from firstword.agent.transports.realtime_protocol.items import Item, Items
+from firstword.agent.transports.realtime_protocol.outbox import Outbox, new_id
+from firstword.agent.transports.realtime_protocol.requests import Options
 from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.contracts import ToolCall, WordTime
 from firstword.pipeline.trace.turn import rounded
@@ -20,12 +20,15 @@ NO_USAGE = {  # nothing is counted, but clients read these
 
 
 class Output:
-    """Making one tells the client of the response. After `close`, only our extension's events are sent."""
+    """Making one tells the client of the response. After `close`, only our extension's events are sent.
+
+    Without `items`, it is outside the conversation.
+    """
 
     def __init__(
         self,
         outbox: Outbox,
-        items: Items,
+        items: Items | None,
         response: Response,
         options: Options,
         metadata: dict[str, str] | None,
@@ -36,7 +39,7 @@ class Output:
         self.spoken = not response.options.text_only
         self.format = FORMATS[options.audio.output.format.type]
         self.message = Item("assistant", spoken=self.spoken, status="in_progress")
-        self.active = True
+        self.active, self.in_conversation = True, items is not None
         self.begun = self.timed = False
         self.sent_s = self.flushed_s = 0.0
         self.speak_for(response)
@@ -58,7 +61,7 @@ class Output:
         self.response = self.message.response = response
         self.message.part, self.message.text = response.part, ""
 
-    def tell(self, kind: str, **fields: Any) -> None:
+    def tell(self, kind: str, /, **fields: Any) -> None:
         if self._reports:
             self._outbox.send(f"firstword.{kind}", response_id=self.id, **fields)
 
@@ -78,13 +81,13 @@ class Output:
             return
         self.message.text += delta
         if self.active and (self.begun or self.message.text.strip()):
-            self._begin()
+            self.begin()
             self._outbox.send(f"{self._text_event}.delta", **self._where, delta=self.message.text[self._sent :])
             self._sent = len(self.message.text)
 
     def audio(self, delta: str) -> None:
         if self.active:
-            self._begin()
+            self.begin()
             self._outbox.send("response.output_audio.delta", **self._where, delta=delta)
 
     def close(self, status: str, calls: list[ToolCall], **details: Any) -> None:
@@ -98,7 +101,7 @@ class Output:
         state = {"status": status, "status_details": {"type": status, **details} if details else None}
         self._outbox.send("response.done", response=self._shown | state | {"output": output, "usage": NO_USAGE})
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
         if not self.begun:
             self.begun = True
             self._add(self.message, 0)
@@ -123,12 +126,14 @@ class Output:
 
     def _add(self, item: Item, index: int) -> None:
         self._outbox.send("response.output_item.added", response_id=self.id, output_index=index, item=item.shown())
-        self._items.add(item)
+        if self._items:
+            self._items.add(item)
 
     def _end(self, item: Item, index: int) -> dict[str, Any]:
         shown = item.shown(item.text)
         self._outbox.send("response.output_item.done", response_id=self.id, output_index=index, item=shown)
-        self._items.announce("done", item, item.text)
+        if self._items:
+            self._items.announce("done", item, item.text)
         return shown
 
     def _part(self, text: str) -> dict[str, str]:

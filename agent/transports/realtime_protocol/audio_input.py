@@ -9,9 +9,9 @@ from anyio.abc import TaskGroup
 from firstword.agent.hearing import SAMPLE_RATE, Frame
 from firstword.agent.session import Session, UserSpeech, UserTranscript
 from firstword.agent.transports import limits
-from firstword.agent.transports.realtime.items import Item, Items
-from firstword.agent.transports.realtime.outbox import Outbox, new_id
-from firstword.agent.transports.realtime.requests import Input
+from firstword.agent.transports.realtime_protocol.items import Item, Items
+from firstword.agent.transports.realtime_protocol.outbox import Outbox, new_id
+from firstword.agent.transports.realtime_protocol.requests import Input
 from firstword.agent.transports.refusals import Refused
 from firstword.pipeline.audio.formats import FORMATS, Format
 from firstword.pipeline.audio.resample import Resampler
@@ -23,15 +23,27 @@ KEPT_S = 0.4  # of the audio before speech
 CATCH_UP_S = 0.001  # the rest between steps of audio that came faster than it was spoken
 LONGEST_PACKET_S = 0.25  # more audio than this in one event was not spoken just now
 LIVE_S = 0.5  # speech with more than this waiting behind it is a recording
+UNCOMMITTED_S = 120  # of a track, what is kept for a commit
 ARRIVALS = 2_000
 
 
 class AudioInput:
-    def __init__(self, session: Session, outbox: Outbox, items: Items, tasks: TaskGroup, *, reports: bool) -> None:
+    """With a `track_format`, the audio comes from a media track, which runs whether or not anyone is listening."""
+
+    def __init__(
+        self,
+        session: Session,
+        outbox: Outbox,
+        items: Items,
+        tasks: TaskGroup,
+        *,
+        reports: bool,
+        track_format: Format | None = None,
+    ) -> None:
         self.spoken: Item | None = None
         """The item of the latest turn that the session found."""
         self._session, self._outbox, self._items, self._tasks, self._reports = session, outbox, items, tasks, reports
-        self._options = Input()
+        self._options, self._track_format = Input(), track_format
         self._buffer = bytearray()
         self._passed = 0  # bytes of it that the session has had
         self._received_s = self._untranscribed_s = 0.0
@@ -48,23 +60,32 @@ class AudioInput:
     def live(self) -> bool:
         return self._format.seconds(len(self._buffer) - self._passed) < LIVE_S
 
+    @property
+    def client_format(self) -> Format:
+        """Of the audio in events."""
+        return FORMATS[self._options.format.type]
+
     def client_ms(self, audio_s: float) -> float:
         """Where a place in the session's audio lies in the client's."""
         return round((audio_s + self._skipped_s) * 1000, 1)
 
     def configure(self, options: Input) -> None:
         before, self._options = self._options, options
-        if options.format != before.format:
+        switched = bool(options.turn_detection) != bool(before.turn_detection)
+        if switched if self._track_format else options.format != before.format:
             self.clear()
-        elif bool(options.turn_detection) != bool(before.turn_detection):
+        elif switched:
             self._stop_listening()
             self._listen()
 
-    def append(self, data: bytes) -> None:
-        self.check_room(len(data))
+    def append(self, data: bytes, *, delay_s: float = 0.0) -> None:
+        """`delay_s` is how long it is known to have been on its way."""
+        if self._track_format and not self._options.turn_detection:
+            del self._buffer[: max(0, len(self._buffer) - self._format.size(UNCOMMITTED_S))]
+        self.check_room(self._format.seconds(len(data)))
         self._buffer += data
         self._received_s += self._format.seconds(len(data))
-        self._arrivals.append((self._received_s, anyio.current_time()))
+        self._arrivals.append((self._received_s, anyio.current_time() - delay_s))
         self._listen()
         self._arrived.notify()
 
@@ -79,20 +100,20 @@ class AudioInput:
         self.clear()
         item = self._committed(item_id)
         self._items.enter(item)
-        self.transcribe(item, data)
+        self.transcribe(item, data, self._format)
 
-    def transcribe(self, item: Item, data: bytes) -> None:
-        seconds = self._format.seconds(len(data))
+    def transcribe(self, item: Item, data: bytes, audio: Format) -> None:
+        seconds = audio.seconds(len(data))
         self._untranscribed_s += max(1.0, seconds)
 
         def on_words(text: str, error: str | None) -> None:
             self._untranscribed_s -= max(1.0, seconds)
             self._transcribed(item, text, seconds, error)
 
-        self._session.add_prompt(item.messages[0], partial(self._format.whole, data, SAMPLE_RATE), on_words)
+        self._session.add_prompt(item.messages[0], partial(audio.whole, data, SAMPLE_RATE), on_words)
 
-    def check_room(self, size: int) -> None:
-        if self._format.seconds(len(self._buffer) + size) + self._untranscribed_s > limits.BUFFERED_AUDIO_S:
+    def check_room(self, seconds: float) -> None:
+        if self._format.seconds(len(self._buffer)) + seconds + self._untranscribed_s > limits.BUFFERED_AUDIO_S:
             message = f"over {limits.BUFFERED_AUDIO_S} s of audio would be waiting; commit or clear the buffer"
             raise Refused("input_audio_buffer_full", message, "audio")
 
@@ -102,7 +123,7 @@ class AudioInput:
             self._item_id, self._began_s, self._draft, self._settled = new_id("item"), event.audio_s, [], []
             # A stock client would throw away a notice that may not be talked over.
             playing = self._session.state.queue.current
-            self._told = self._reports or playing is None or playing.interruptible
+            self._told = bool(self._reports or self._track_format) or playing is None or playing.interruptible
         self._ended_s = event.audio_s
         if self._told:
             state, place = ("started", "audio_start_ms") if event.speaking else ("stopped", "audio_end_ms")
@@ -136,7 +157,7 @@ class AudioInput:
 
     @property
     def _format(self) -> Format:
-        return FORMATS[self._options.format.type]
+        return self._track_format or self.client_format
 
     def _send_delta(self, words: list[str]) -> None:
         if new := words[len(self._settled) :]:

@@ -1,5 +1,6 @@
 """The protocol's items. The conversation itself is the session's history, and each item knows its place in that."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,8 +8,8 @@ from firstword.agent.llm.messages import call_entry
 from firstword.agent.session import History, Response
 from firstword.agent.session.history import place_of, remove
 from firstword.agent.transports import limits
-from firstword.agent.transports.realtime.outbox import Outbox, new_id
-from firstword.agent.transports.realtime.requests import NewItem
+from firstword.agent.transports.realtime_protocol.outbox import Outbox, new_id
+from firstword.agent.transports.realtime_protocol.requests import NewItem
 from firstword.agent.transports.refusals import Refused
 from firstword.pipeline.contracts import Message, ToolCall
 
@@ -103,6 +104,7 @@ class Items:
     def __init__(self, outbox: Outbox, history: History, *, private: bool) -> None:
         self._outbox, self._history, self._private = outbox, history, private
         self._items: list[Item] = []
+        self._taken_back: deque[Item] = deque(maxlen=8)  # a client's events about these may be on their way
 
     def has(self, item_id: str) -> bool:
         return any(item.id == item_id for item in self._items)
@@ -111,7 +113,7 @@ class Items:
         return any(item.call_id == call_id for item in self._items)
 
     def find(self, item_id: object, action: str) -> Item:
-        for item in self._items:
+        for item in self._items if action == "create" else (*self._items, *self._taken_back):
             if item.id == item_id:
                 return item
         raise Refused(f"item_{action}_invalid_item_id", "no item has that id; use one from an event", "item_id")
@@ -131,9 +133,12 @@ class Items:
             size -= len(self._items[0].text)
             self._remove(self._items[0])
 
+    def may_enter(self, item: Item) -> bool:
+        return not self._private or item.role in ("user", "assistant")
+
     def enter(self, item: Item, *, at_end: bool = True) -> None:
         """Put a client's item into the history, after the nearest one before it that is there."""
-        if self._private and item.role not in ("user", "assistant"):
+        if not self.may_enter(item):
             return
         item.message, place = item.as_message(), len(self._history)
         if not at_end:
@@ -149,10 +154,20 @@ class Items:
         previous = self._items[place - 1].id if place else None
         self._outbox.send(f"conversation.item.{state}", previous_item_id=previous, item=item.shown(text))
 
+    def announce_truncation(self, item: Item, seconds: float) -> None:
+        if item in self._items:
+            end_ms = round(seconds * 1000)
+            self._outbox.send("conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=end_ms)
+
     def delete(self, item: Item) -> None:
         if item in self._items:
             self._remove(item)
-            self._outbox.send("conversation.item.deleted", item_id=item.id)
+        self._outbox.send("conversation.item.deleted", item_id=item.id)
+
+    def take_back(self, item: Item) -> None:
+        if item in self._items:
+            self._taken_back.append(item)
+            self.delete(item)
 
     @property
     def last_id(self) -> str | None:
