@@ -52,8 +52,8 @@ def checked_offer(sdp: str, *, behind_nat: bool) -> str:
     """
     lines = [line.strip() for line in sdp.strip().splitlines()]
     kinds = sorted(line[2:].partition(" ")[0] for line in lines if line.startswith("m="))
-    if lines[:1] != ["v=0"]:
-        raise Refused("invalid_offer", "this is not an SDP offer; send the `sdp` of createOffer()", "sdp")
+    if lines[:1] != ["v=0"] or not any(line.startswith("a=fingerprint:") for line in lines):
+        raise Refused("invalid_offer", "this is not a WebRTC offer; send the `sdp` of createOffer()", "sdp")
     if kinds not in (["audio"], ["application", "audio"]):
         message = "the offer must have one audio track, and may have a data channel; leave out video and other tracks"
         raise Refused("invalid_offer", message, "sdp")

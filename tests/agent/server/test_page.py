@@ -3,89 +3,28 @@
 import re
 import urllib.error
 import urllib.request
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 from threading import Event
 
 import anyio
 import numpy as np
 import pytest
-import soundfile
 from playwright.sync_api import expect
 
-from firstword.agent.settings import load_settings
-from tests.agent.hearing.fakes import transcriber
-from tests.agent.server.browser import chromium
-from tests.agent.server.running import running
+from tests.agent.server import pages
+from tests.agent.server.pages import INSECURE_HOST, answered, ask, in_state, server
 from tests.fakes import ToneVoice, scripted, tokens_of
-from tests.speaking import RATE, silence, spoken
 from tests.system import until
 
-QUESTION = "What is the capital of Portugal?"
 STORY = " ".join(f"Word{number}" for number in range(300)) + "."  # far longer than any test waits
 MARKUP = '<img src="x" onerror="alert(1)"> <b>Bold</b> &amp; <script>alert(2)</script>'
-INSECURE_HOST = "demo.test"  # the browser is told that it is this machine
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    """Each time that its microphone opens, it hears QUESTION once."""
-    recording = tmp_path_factory.mktemp("page") / "microphone.wav"
-    soundfile.write(recording, np.concatenate([silence(0.2), spoken(QUESTION), silence(1)]), RATE)
-    microphone = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-audio-capture={recording}%noloop"]
-    with chromium(*microphone, f"--host-resolver-rules=MAP {INSECURE_HOST} 127.0.0.1") as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. The test fails if it throws, breaks its policy, or asks another origin for anything."""
-    faults = []
-
-    def visit(url, **options):
-        page = pages.enter_context(browser.new_context(**options)).new_page()
-        origin = re.compile(f"(http|ws){re.escape(url.removeprefix('http'))}/")
-        for event in ("request", "websocket"):
-            page.on(event, lambda request: origin.match(request.url) or faults.append(request.url))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: re.search("Content.Security|Trusted", line.text) and faults.append(line.text))
-        page.goto(url)
-        return page
-
-    with ExitStack() as pages:
-        yield visit
-    assert not faults
-
-
-@contextmanager
-def server(llm=None, *, settings=None, **options):
-    """Its `turns` are those that have ended."""
-    options = {"voice": ToneVoice(), "transcriber": transcriber()} | options
-    with running(load_settings(**settings or {}), llm=llm or scripted("Hello.", first_s=0), **options) as url:
-        url.turns = []
-        url.engine.on_turn = url.turns.append
-        yield url
+browser, visit = pages.browser, pages.visit
 
 
 async def storyteller(messages):
     storyteller.messages = messages
     for token in tokens_of(STORY if "story" in messages[-1]["content"] else "Lisbon."):
         yield token
-
-
-def in_state(page, label):
-    expect(page.locator("#state")).to_have_text(label)
-
-
-def ask(page, text):
-    expect(page.get_by_role("button", name="Send")).to_be_enabled()
-    page.get_by_role("textbox", name="Message").fill(text)
-    page.keyboard.press("Enter")
-
-
-def answered(page, text):
-    reply = page.locator(".agent").last
-    expect(reply).to_contain_text("first word after")
-    expect(reply.locator(".heard")).to_have_text(text)
 
 
 def test_speech_interrupts_a_reply_and_is_answered(visit):
@@ -153,10 +92,10 @@ def test_a_browser_that_cannot_read_its_microphone_directly_uses_a_worklet(visit
 
 
 def test_a_token_and_an_insecure_origin(visit):
-    with server(token="sesame") as url:
+    with server(token=(secret := "a/b+c= (d),%41")) as url:
         page = visit(url.replace("127.0.0.1", INSECURE_HOST))
         expect(page.locator("#audio-notice")).to_contain_text("not secure")
-        for label, token in (("Token needed", "wrong"), ("Token refused", "sesame")):
+        for label, token in (("Token needed", "wrong"), ("Token refused", "ключ"), ("Token refused", secret)):
             in_state(page, label)
             page.get_by_label("Token").fill(token)
             page.keyboard.press("Enter")
