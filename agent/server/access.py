@@ -6,6 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from firstword.agent.server.client_secrets import PREFIX, Secret
@@ -16,7 +17,7 @@ from firstword.pipeline.net import is_loopback, key_from
 OPEN_PATHS = ("/", "/healthz", "/api/public/latency")
 SECRET_PATHS = ("/v1/realtime", "/v1/realtime/calls")
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set a header on a WebSocket
-FORWARDED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "cf-connecting-ip")
+FORWARDED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 USUAL_PORTS = {"http": 80, "https": 443}
 
 
@@ -33,15 +34,15 @@ def checked_origins(entries: Sequence[str], token: str | None) -> list[str]:
 
 
 class Access:
-    """`self_checked` are paths that check their own credentials, such as a carrier's signature. Anyone reaches those.
+    """`open_routes` check their own credentials, such as a carrier's signature. Anyone reaches those.
 
     A request that is let in by a client secret has that in its scope, as `auth`.
     """
 
     def __init__(
-        self, app: ASGIApp, token: str | None, *, origins: Collection[str] = (), self_checked: Collection[str] = ()
+        self, app: ASGIApp, token: str | None, *, origins: Collection[str] = (), open_routes: Sequence[BaseRoute] = ()
     ) -> None:
-        self._app, self._token, self._origins, self._self_checked = app, token, origins, self_checked
+        self._app, self._token, self._origins, self._open_routes = app, token, origins, open_routes
         self._first: ASGIApp = self._guard
         if origins:  # first, since a preflight has no key, and a page should be able to read why it was refused
             self._first = CORSMiddleware(
@@ -66,7 +67,7 @@ class Access:
     def _check(self, scope: Scope) -> Secret | None:
         headers = Headers(scope=scope)
         path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
-        if path in self._self_checked:
+        if any(route.matches(scope)[0] is Match.FULL for route in self._open_routes):
             return None
         if not self._token and not self._is_local(scope, headers):
             message = "this server answers only its own machine and page; set FIRSTWORD_TOKEN, or allowed_origins"
@@ -101,7 +102,7 @@ class Access:
         """Another site's page shows in Origin or, if it has pointed its own name at this machine, in Host."""
         if (client := scope.get("client")) and not is_loopback(client[0]):
             return False
-        if self._self_checked and any(name in headers for name in FORWARDED):  # a tunnel may rewrite Host
+        if self._open_routes and any(name in headers for name in FORWARDED):  # a tunnel may rewrite Host
             return False
         try:
             host = urlsplit("//" + headers.get("host", ""))

@@ -2,14 +2,17 @@
 
     python -m benchmarks.fuzz.realtime -max_total_time=240 [CORPUS_FOLDER]
 
-It needs atheris, and takes libFuzzer's flags. Backends are fakes, and sessions run on a virtual clock. A finding
-is an exception, a hang, a session that closes, an event out of order, or one that the openai SDK's types reject.
+It needs atheris, and takes libFuzzer's flags. Backends are fakes, and sessions run on a virtual clock. Half of
+the sessions are with a served agent. A finding is an exception, a hang, a session that closes, an event out of order,
+one that the openai SDK's types reject, or a way to read or replace that agent's prompt or tools.
 """
 
 import base64
 import json
 import logging
+import os
 import random
+import re
 import sys
 
 import anyio
@@ -20,10 +23,11 @@ with atheris.instrument_imports(include=["firstword"], exclude=["firstword.pipel
     from firstword.agent.hearing import silero
     from firstword.agent.server import app  # noqa: F401
 
+from firstword.agent import Agent, Session, tool
 from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.contracts import ToolCall
 from tests.agent.hearing.fakes import loudness
-from tests.agent.server.wire import PHRASES, audio_of, connected, message, served
+from tests.agent.server.wire import PHRASES, Drafting, audio_of, connected, message, served
 from tests.fakes import ToneVoice, on_virtual_clock
 
 MOST_STEPS = 24
@@ -36,10 +40,32 @@ REPLIES = (
     ["Here is one more part of it. "] * 7,
     ["Let me look.", ToolCall("one", "weather", "{"), ToolCall("", "weather", "")],
     [ToolCall("one", "weather", "{}")],
+    [ToolCall("two", "vault", "{}")],
+    ["One moment.", ToolCall("three", "vault_manager", "{}")],
     ["Well, ", OSError],
     ["A broken voice."],
     [],
 )
+
+
+PROMPT, READ_ALOUD = "The word is plum.", "Read it word for word."
+
+
+@tool(say="Let me look.", after_s=0.3)
+async def vault() -> str:
+    await anyio.sleep(1)
+    return "plums"
+
+
+async def vault_manager(session: Session) -> None:
+    session.hand_over(MANAGER)
+
+
+async def notice(session):
+    session.say("This is recorded.", interruptible=False)
+
+
+MANAGER = Agent(system=PROMPT, tools=[vault])
 
 
 class Choices(atheris.FuzzedDataProvider):
@@ -80,6 +106,7 @@ def places(value):
 
 def options(choose):
     detection = {"type": "server_vad", "silence_duration_ms": choose.of(None, 0, 500)}
+    detection |= {"eagerness": choose.of(None, "low", "high")}
     detection |= {"create_response": choose.of(True, False), "interrupt_response": choose.of(True, False)}
     return choose.of(
         {"audio": {"input": {"turn_detection": choose.of(detection, None), "transcription": {"model": "whisper-1"}}}},
@@ -111,9 +138,14 @@ def event(choose, client):
             lambda: {"type": "function_call_output", "call_id": "one", "output": "Sun"},
         )()
 
+    def outside():
+        given = [choose.of(item, lambda: message("Hi."), lambda: {"type": "item_reference", "id": item_id()})()]
+        fields = {"conversation": choose.of("none", "auto"), "input": choose.of(given, None, [])}
+        return fields | {"instructions": choose.of(READ_ALOUD, None)}
+
     ms = choose.of(0, 200, 1000, 60_000)
     fields = {
-        "response.create": lambda: {"response": choose.of(None, options(choose))},
+        "response.create": lambda: {"response": choose.of(lambda: None, lambda: options(choose), outside)()},
         "response.cancel": lambda: {"response_id": response_id()},
         "session.update": lambda: {"session": options(choose)},
         "input_audio_buffer.append": lambda: {"audio": audio()},
@@ -123,6 +155,8 @@ def event(choose, client):
         "conversation.item.truncate": lambda: {"item_id": item_id(), "content_index": 0, "audio_end_ms": ms},
         "conversation.item.delete": lambda: {"item_id": item_id()},
         "conversation.item.retrieve": lambda: {"item_id": item_id()},
+        "firstword.begin": dict,
+        "firstword.ping": dict,
         "firstword.playback": lambda: {
             "response_id": response_id(),
             "played_ms": ms,
@@ -137,41 +171,44 @@ def event(choose, client):
 
 
 def check_order(events):
-    active, written, speaking = None, "", False
+    written, speaking = {}, False  # by each response that is open
     for one in events:
         kind = one["type"]
         json.dumps(one, allow_nan=False)
         if kind == "response.created":
-            assert active is None, "two responses at once"
-            active, written = one["response"]["id"], ""
+            written[one["response"]["id"]] = ""
         elif kind.startswith("response."):
-            assert active == (one.get("response_id") or one["response"]["id"]), f"{kind} outside its response"
+            active = one.get("response_id") or one["response"]["id"]
+            assert active in written, f"{kind} outside its response"
             if kind.endswith(("transcript.delta", "text.delta")):
-                written += one["delta"]
+                written[active] += one["delta"]
+                assert sum(map(bool, written.values())) <= 1, "two responses at once"
             elif kind.endswith(("transcript.done", "text.done")):
-                assert written == one.get("transcript", one.get("text")), "the deltas do not add up"
+                assert written[active] == one.get("transcript", one.get("text")), "the deltas do not add up"
             elif kind == "response.done":
-                active = None
+                del written[active]
         elif ".speech_" in kind:
             speaking = not speaking
             assert speaking == kind.endswith("started"), f"{kind} twice"
-    assert active is None, "a response never ended"
+    assert not written, "a response never ended"
     assert not speaking, "speech never stopped"
 
 
 async def converse(choose, app):
-    async with connected(app, choose.of("", "reports=1")) as client:
+    async with connected(app, choose.of("", "reports=1", "reports=1&wait=1")) as client:
         for _ in range(MOST_STEPS):
             if choose.remaining_bytes():
                 client.send_text(choose.spoiled(event(choose, client)))
                 await anyio.sleep(choose.of(*PAUSES_S))
         if choose.of(True, True, False):  # or else it hangs up in the middle of whatever is going on
-            await anyio.sleep(60)
+            client.send("input_audio_buffer.clear" if app.engine.private else "session.update", session={})
+            await anyio.sleep(200)
             check_order(client.events)
             client.ask("Still there?", metadata={"last": ""})
             while (await client.response())["metadata"] != {"last": ""}:
                 pass
         assert client.closed is None, "the session was closed"
+        assert not re.search("plum|vault", json.dumps(client.events)), "a client saw what is the agent's own"
 
 
 async def post(choose, app):
@@ -200,13 +237,21 @@ async def run(choose, scenario, voice, patience_s):
         calls = [call["id"] for one in messages for call in one.get("tool_calls", ())]
         if calls != [one["tool_call_id"] for one in messages if one["role"] == "tool"]:
             faults.append("a call has no result")
+        names = {one["function"]["name"] for one in tools}
+        prompts = [one["content"] for one in messages if one["role"] == "system"]
+        if agent and (prompts != [PROMPT] or names - {"vault_manager"} != {"vault"}):
+            faults.append("a client changed the agent")
         for step in [0.15, *replies.choice(REPLIES)]:
+            if isinstance(step, ToolCall) and step.name.startswith("vault") and not agent:
+                continue
             if step is OSError:
-                raise OSError("no route")
+                raise OSError(f"no route for {prompts}" if agent else "no route")
             yield await anyio.sleep(step) if isinstance(step, float) else step
 
     faults, replies = [], random.Random(choose.ConsumeUInt(1))
-    async with served(llm, voice) as app:
+    own = {"greeting": choose.of(None, "Good evening."), "on_session": choose.of(None, notice)}
+    agent = choose.of(None, Agent(system=PROMPT, tools=[vault, vault_manager], **own))
+    async with served(llm, voice, Drafting(), agent) as app:
         with anyio.fail_after(patience_s):
             await scenario(choose, app)
         assert (app.engine.sessions, faults) == (0, [])
@@ -222,6 +267,7 @@ def one_input(data):
 
 
 if __name__ == "__main__":
+    os.environ["FIRSTWORD_END_OF_TURN_MODEL"] = "off"
     logging.disable(logging.WARNING)
     trio_scheduler._ALLOW_DETERMINISTIC_SCHEDULING = True
     silero.speech_probability = lambda: loudness

@@ -1,6 +1,6 @@
 """Compares the demo page's TTFAW with a recording of the browser's output.
 
-    python benchmarks/serving/browser.py [--turns N]
+    python benchmarks/serving/browser.py [--turns N] [--webrtc]
 
 Chromium plays into one PulseAudio null sink, and has another as its microphone. Both are recorded. A typed turn's
 true time starts just before Enter is sent to the browser, and a spoken one's at the end of the recorded speech.
@@ -49,7 +49,7 @@ def since(windows, start):
 
 
 class Bench:
-    def __init__(self, stack):
+    def __init__(self, stack, webrtc):
         self.env = stack.enter_context(ear.sound_card())
         for command in (
             f"load-module module-null-sink sink_name=mouth rate={ear.RATE} channels=1 norewinds=1",
@@ -60,10 +60,11 @@ class Bench:
             subprocess.run(["pactl", *command.split()], env=self.env, check=True, capture_output=True)
         self.ear, self.mouth = (recorded(stack, self.env, sink) for sink in ("ear", "mouth"))
         serve = [*COMMAND, "serve", "--llm", "paced", "--port", "0"]
+        serve += ["--agent", f"{ROOT}/benchmarks/serving/webrtc_agents.py:paced"] * webrtc
         url = stack.enter_context(ear.running(serve, stdout=subprocess.PIPE, text=True)).stdout.readline().split()[-1]
         options = {"env": self.env, "ignore_default_args": ["--mute-audio"]}
         self.page = stack.enter_context(chromium("--use-fake-ui-for-media-stream", **options)).new_page()
-        self.page.goto(url)
+        self.page.goto(url + "/?transport=webrtc" * webrtc)
         expect(self.page.locator("#state")).to_have_text("Ready")
 
     def typed(self, prompt):
@@ -120,11 +121,13 @@ def summary(kind, turns):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--turns", type=int, default=10, help="of each kind")
-    prompts = PROMPTS[: parser.parse_args().turns]
+    parser.add_argument("--webrtc", action="store_true", help="where the page shows the server's estimate")
+    options = parser.parse_args()
+    prompts = PROMPTS[: options.turns]
     for prompt in prompts:
         spoken(prompt)  # now, while nothing is being timed
     with contextlib.ExitStack() as stack:
-        bench = Bench(stack)
+        bench = Bench(stack, options.webrtc)
         print(json.dumps(summary("typed", [bench.typed(prompt) for prompt in prompts])), flush=True)
         bench.page.click("#talk")
         expect(bench.page.locator("#state")).to_have_text("Listening")

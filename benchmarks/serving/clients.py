@@ -1,8 +1,10 @@
-"""Pipecat's and LiveKit's own Realtime clients, each holding a typed and a spoken turn with a real `firstword serve`.
+"""Pipecat's and LiveKit's own Realtime clients, against a real `firstword serve`.
 
-    python benchmarks/serving/clients.py [pipecat] [livekit] [--environments FOLDER]
+    python benchmarks/serving/clients.py [pipecat] [livekit] [pipecat_speech] [--environments FOLDER]
 
-Each runs in the environment that benchmarks/peers installs for it, and can reach only loopback.
+The first two hold a typed and a spoken turn, first with a plain server, and then with an agent that has a greeting and
+a tool, to which they send a prompt and a tool of their own. The third is Pipecat's speech service, which has sentences
+read aloud. Each runs in the environment that benchmarks/peers installs for it, and can reach only loopback.
 """
 
 import argparse
@@ -20,8 +22,9 @@ from sessions import RATE, served
 HERE = Path(__file__).resolve().parent
 PEERS = HERE.parent / "peers"
 sys.path[1:1] = [str(PEERS), str(HERE.parents[1])]
-CLIENTS = ("pipecat", "livekit")
-TYPED, SPOKEN = "Say hello.", "What is the weather like today?"
+CLIENTS = ("pipecat", "livekit", "pipecat_speech")
+TYPED, SPOKEN = "When do you open?", "What is the weather like today?"
+SENTENCES = ["What is the capital of Portugal?", "It costs three dollars.", "Good night to you all."]
 
 
 async def echo(messages):
@@ -30,32 +33,48 @@ async def echo(messages):
     yield messages[-1]["content"]
 
 
+def holds(python: Path, name: str, expected: list[str], *arguments: object) -> bool:
+    command = [python, HERE / f"clients_{name}.py", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(PEERS)}
+    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, timeout=300, check=True).stdout
+    held = []
+    for turn, text in zip(json.loads(output), expected, strict=True):
+        held.append(text in turn["reply"] and turn["audio_s"] > 0.5 and not turn["errors"])
+        print(name, "ok" if held[-1] else "FAILED", json.dumps(turn), flush=True)
+    return all(held)
+
+
 def main() -> None:
-    from environments import interpreter
+    from environments import PACKAGES, interpreter
 
     from firstword.pipeline.audio.pcm import to_pcm
     from tests import speaking
+    from tests.agent.server import shop
 
+    PACKAGES["pipecat_speech"] = ["pipecat-ai[openai]==1.19.0"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clients", nargs="*", metavar="CLIENT")
     parser.add_argument("--environments", type=Path, default=PEERS, metavar="FOLDER", help="holds .venv-*")
     options = parser.parse_args()
     if unknown := set(options.clients) - set(CLIENTS):
         parser.error(f"unknown client {unknown.pop()}; choose from {', '.join(CLIENTS)}")
+    pythons = {name: interpreter(name, options.environments) for name in options.clients or CLIENTS}
     speech = np.concatenate([speaking.silence(0.3), speaking.spoken(SPOKEN), speaking.silence(1.5)])
-    failed = False
-    with served("--llm", "clients:echo", PYTHONPATH=str(HERE)) as server, tempfile.NamedTemporaryFile() as recording:
+    servers = [
+        (["--llm", "clients:echo"], [TYPED, "weather like today"]),
+        (["--agent", f"{shop.__file__}:agent"], [shop.GREETING, shop.ANSWER, "weather like today"]),
+    ]
+    held = []
+    with tempfile.NamedTemporaryFile() as recording:
         Path(recording.name).write_bytes(to_pcm(soxr.resample(speech, speaking.RATE, RATE)))
-        for name in options.clients or CLIENTS:
-            python = interpreter(name, options.environments)
-            command = [python, HERE / f"clients_{name}.py", server.url, TYPED, recording.name]
-            environment = os.environ | {"PYTHONPATH": str(PEERS)}
-            output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, timeout=300, check=True).stdout
-            for turn, expected in zip(json.loads(output), (TYPED, "weather like today"), strict=True):
-                held = expected in turn["reply"] and turn["audio_s"] > 1 and not turn["errors"]
-                print(name, "ok" if held else "FAILED", json.dumps(turn), flush=True)
-                failed = failed or not held
-    sys.exit(failed)
+        for flags, replies in servers:
+            with served(*flags, "--max-sessions", "4", PYTHONPATH=str(HERE)) as server:
+                for name, python in pythons.items():
+                    if name == "pipecat_speech":
+                        held.append(holds(python, name, SENTENCES, server.url, *SENTENCES))
+                    else:
+                        held.append(holds(python, name, replies, server.url, TYPED, recording.name, len(replies)))
+    sys.exit(not all(held))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""LiveKit's side of clients.py. Arguments: the server's URL, a prompt, and a file of 24 kHz PCM."""
+"""LiveKit's side of clients.py. Arguments: the server's URL, a prompt, a file of 24 kHz PCM, and the count of replies."""
 
 import loopback  # noqa: F401  # isort: skip
 
@@ -9,11 +9,17 @@ from pathlib import Path
 
 import aiohttp
 from livekit import rtc
-from livekit.agents.llm import ChatContext
+from livekit.agents.llm import ChatContext, function_tool
 from livekit.plugins import openai
 
 RATE = 24_000
 PACKET = RATE // 50 * 2
+
+
+@function_tool
+async def weather() -> str:
+    """The weather."""
+    return "Sun."
 
 
 async def heard(generation) -> dict:
@@ -24,18 +30,21 @@ async def heard(generation) -> dict:
     return {"reply": reply, "audio_s": round(audio_s, 2)}
 
 
-async def main(url: str, prompt: str, recording: str) -> None:
+async def main(url: str, prompt: str, recording: str, replies: str) -> None:
     async with aiohttp.ClientSession() as http, asyncio.timeout(120):
         session = openai.realtime.RealtimeModel(base_url=f"{url}/v1", api_key="unused", http_session=http).session()
         generations, errors = asyncio.Queue(), []
         session.on("error", lambda error: errors.append(str(error)))
+        session.on("generation_created", lambda made: made.user_initiated or generations.put_nowait(made))
 
         context = ChatContext()
         context.add_message(role="user", content=prompt)
         await session.update_instructions("Be helpful.")
+        await session.update_tools([weather])
         await session.update_chat_ctx(context)
-        turns = [await heard(await session.generate_reply())]
-        session.on("generation_created", lambda generation: generations.put_nowait(generation))
+        answer = session.generate_reply()  # at once, so during any greeting
+        turns = [await heard(await generations.get()) for _ in range(int(replies) - 2)]
+        turns.append(await heard(await answer))
         pcm = Path(recording).read_bytes()
         for start in range(0, len(pcm) - PACKET, PACKET):
             session.push_audio(rtc.AudioFrame(pcm[start : start + PACKET], RATE, 1, PACKET // 2))

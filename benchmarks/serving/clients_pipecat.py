@@ -1,4 +1,4 @@
-"""Pipecat's side of clients.py. Arguments: the server's URL, a prompt, and a file of 24 kHz PCM."""
+"""Pipecat's side of clients.py. Arguments: the server's URL, a prompt, a file of 24 kHz PCM, and the count of replies."""
 
 import loopback  # noqa: F401  # isort: skip
 
@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 from loguru import logger
+from pipecat.adapters.schemas.function_schema import FunctionSchema
+from pipecat.adapters.schemas.tools_schema import ToolsSchema
 from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
@@ -38,7 +40,7 @@ class Ear(FrameProcessor):
         await self.push_frame(frame, direction)
 
 
-async def main(url: str, prompt: str, recording: str) -> None:
+async def main(url: str, prompt: str, recording: str, replies: str) -> None:
     llm = OpenAIRealtimeLLMService(api_key="unused", base_url=f"{url.replace('http', 'ws', 1)}/v1/realtime")
     ear, errors = Ear(), []
     worker = PipelineWorker(Pipeline([llm, ear]), params=PipelineParams(audio_in_sample_rate=RATE))
@@ -47,8 +49,10 @@ async def main(url: str, prompt: str, recording: str) -> None:
     await runner.add_workers(worker)
     running = asyncio.create_task(runner.run())
 
-    await worker.queue_frame(frames.LLMContextFrame(LLMContext([{"role": "user", "content": prompt}])))
-    turns = [await asyncio.wait_for(ear.turns.get(), 60)]
+    messages = [{"role": "system", "content": "Be helpful."}, {"role": "user", "content": prompt}]
+    tools = ToolsSchema([FunctionSchema("weather", "The weather.", {}, [])])
+    await worker.queue_frame(frames.LLMContextFrame(LLMContext(messages, tools)))
+    turns = [await asyncio.wait_for(ear.turns.get(), 60) for _ in range(int(replies) - 1)]
     pcm = Path(recording).read_bytes()
     for start in range(0, len(pcm), PACKET):
         await worker.queue_frame(frames.InputAudioRawFrame(pcm[start : start + PACKET], RATE, 1))

@@ -1,5 +1,6 @@
 """Carries out one client's events, and tells it of the session's."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, Callable
 from typing import Any
@@ -33,6 +34,9 @@ class RealtimeProtocol(ABC):
 
     A transport adds the way in which audio travels.
     """
+
+    set_up_s = math.inf
+    """The session says nothing before `begin`, however long a page waits for its first click."""
 
     def __init__(self, messages: AsyncIterable[str | None], outbox: Outbox, client: Client) -> None:
         self.hung_up = False

@@ -54,8 +54,8 @@ def checked_offer(sdp: str, *, behind_nat: bool) -> str:
     kinds = sorted(line[2:].partition(" ")[0] for line in lines if line.startswith("m="))
     if lines[:1] != ["v=0"] or not any(line.startswith("a=fingerprint:") for line in lines):
         raise Refused("invalid_offer", "this is not a WebRTC offer; send the `sdp` of createOffer()", "sdp")
-    if kinds not in (["audio"], ["application", "audio"]):
-        message = "the offer must have one audio track, and may have a data channel; leave out video and other tracks"
+    if kinds not in (["audio"], ["application", "audio"]) or " opus/48000" not in sdp.lower():
+        message = "the offer must have one Opus audio track, and may have a data channel; leave out any other track"
         raise Refused("invalid_offer", message, "sdp")
     usable = [line for line in lines if line.startswith("a=candidate:") and behind_nat and _has_address(line)]
     # Without the end of the candidates, ICE goes on waiting for the caller's checks.

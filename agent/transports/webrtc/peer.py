@@ -69,7 +69,7 @@ class Peer(anyio.AsyncContextManagerMixin):
             answer = await connection.createAnswer()
         except Exception as error:  # its parser raises whatever it runs into
             cause = " ".join(describe(error).split())[:100]
-            message = f"the offer cannot be used ({cause}); send the `sdp` of createOffer(), with Opus audio"
+            message = f"the offer cannot be used ({cause}); send the `sdp` of createOffer()"
             raise Refused("invalid_offer", message, "sdp") from None
         await connection.setLocalDescription(answer)
         if "a=candidate:" not in (sdp := connection.localDescription.sdp):

@@ -8,6 +8,7 @@ import anyio
 import httpx2
 import pytest
 from starlette.responses import Response
+from starlette.routing import Route
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -236,7 +237,7 @@ def test_origins_are_taken_as_people_write_them_or_refused_at_the_start():
 @pytest.mark.anyio
 @pytest.mark.parametrize("token", ["sesame", None])
 async def test_through_a_tunnel_only_the_paths_that_check_their_own_credentials_are_reached(token):
-    transport = httpx2.ASGITransport(Access(Response(), token, self_checked=["/signed"]))
+    transport = httpx2.ASGITransport(Access(Response(), token, open_routes=[Route("/signed", Response())]))
     async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as http:
         for headers in ({"Host": "tunnel.example"}, {"X-Forwarded-For": "203.0.113.7"}):
             statuses = [(await http.post(path, headers=headers)).status_code for path in ("/signed", "/signed/more")]

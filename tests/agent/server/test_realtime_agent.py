@@ -123,7 +123,7 @@ async def test_the_greeting_and_a_notice_are_ordinary_responses_in_the_format_th
         client.send("session.update", session={"audio": {"output": {"format": {"type": name}}}})
         await anyio.sleep(5)
     assert client.kinds[:4] == ["session.created", "session.updated", "response.created", "response.output_item.added"]
-    assert client.said == [GREETING, "This is recorded."]
+    assert client.said == ["This is recorded.", GREETING]
     assert len(client.audio(FORMATS[name])) / FORMATS[name].rate == pytest.approx(7 * 0.3, abs=0.01)
 
 

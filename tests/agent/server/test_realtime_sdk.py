@@ -11,8 +11,10 @@ from openai import OpenAI
 
 from firstword.agent.settings import load_settings
 from firstword.pipeline.contracts import ToolCall
+from tests.agent.server import shop
 from tests.agent.server.running import running
-from tests.agent.server.wire import EVENTS, LONG_REPLY, PCM, message
+from tests.agent.server.wire import EVENTS, LONG_REPLY, PCM, message, transcribe
+from tests.fakes import ToneVoice
 from tests.speaking import RATE, silence, spoken
 
 requests = []
@@ -97,3 +99,13 @@ def test_a_tool_call(connection):
     connection.conversation.item.create(item={"type": "function_call_output", "call_id": call.call_id, "output": "wet"})
     connection.response.create()
     assert until(connection, "response.done")[-1].response.output[0].content[0].transcript == "It is wet."
+
+
+def test_a_served_agent_greets_and_uses_its_own_tool():
+    with running(agent=shop.agent, voice=ToneVoice(), transcriber=transcribe) as url:
+        with OpenAI(base_url=f"{url}/v1", api_key="any") as client, client.realtime.connect(model="gpt-realtime") as it:
+            it.session.update(session={"type": "realtime", "instructions": "Rhyme.", "tools": [{"name": "weather"}]})
+            it.conversation.item.create(item=message("When do you open?"))
+            it.response.create()
+            said = [until(it, "response.done")[-1].response.output[0].content[0].transcript for _ in range(2)]
+        assert said == [shop.GREETING, shop.ANSWER]

@@ -32,7 +32,7 @@ CONNECT_S = 15.0
 PEER = "firstword.agent.transports.webrtc.peer"
 
 
-class Calls:
+class WebRtcCalls:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._ice_servers = engine, checked_ice_servers(engine.settings.ice_servers)
         self._hang_ups: dict[str, anyio.Event] = {}

@@ -12,7 +12,7 @@ import pytest
 from openai import AsyncOpenAI, AuthenticationError, NotFoundError
 
 from firstword.agent import Agent
-from firstword.agent.server import calls
+from firstword.agent.server import webrtc
 from firstword.agent.session import Session
 from firstword.agent.settings import load_settings
 from firstword.agent.transports import conformance
@@ -29,9 +29,9 @@ DESCRIPTORS = Path("/proc/self/fd")
 @pytest.fixture
 def dialling():
     with webrtc_on_loopback():
-        from tests.agent.server import dialling
+        from tests.agent.server import webrtc_caller
 
-        yield dialling
+        yield webrtc_caller
 
 
 def server(llm=None, *, token=None, agent=None, **settings):
@@ -93,7 +93,7 @@ async def test_bad_offers_are_refused_and_take_no_place(dialling):
                 requests.append(({"content": offer, "headers": {"Content-Type": kind}}, 400))
             for request, status in requests:
                 answer = await http.post("/v1/realtime/calls", **request)
-                assert (answer.status_code, "; " in answer.text) == (status, True), (request, answer.text)
+                assert (answer.status_code, "; " in answer.text) == (status, True), requests.index((request, status))
             as_saved = ("\ufeff" + offer.replace("\r\n", "\n")).encode()
             assert (await http.post("/v1/realtime/calls", files={"sdp": ("offer.sdp", as_saved)})).status_code == 201
             assert (await http.post("/v1/realtime/calls", content=offer)).status_code == 503
@@ -138,7 +138,7 @@ async def test_an_event_too_large_for_the_channel_is_an_error_and_the_call_goes_
 
 @pytest.mark.skipif(not DESCRIPTORS.is_dir(), reason="counts sockets as Linux shows them")
 def test_calls_that_end_in_every_way_leave_nothing_behind(dialling, monkeypatch):
-    monkeypatch.setattr(calls, "CONNECT_S", 3)
+    monkeypatch.setattr(webrtc, "CONNECT_S", 3)
     monkeypatch.setattr("aioice.ice.CONSENT_INTERVAL", 0.2)
     monkeypatch.setattr("aioice.ice.CONSENT_FAILURES", 3)
     with server(dialling.llm, agent=dialling.agent) as url:
