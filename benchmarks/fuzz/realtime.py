@@ -268,7 +268,7 @@ def one_input(data):
 
 if __name__ == "__main__":
     os.environ["FIRSTWORD_END_OF_TURN_MODEL"] = "off"
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)  # a fault in a session shows as a closed socket, or is raised by `served`
     trio_scheduler._ALLOW_DETERMINISTIC_SCHEDULING = True
     silero.speech_probability = lambda: loudness
     atheris.Setup([sys.argv[0], "-max_len=400", "-len_control=0", "-timeout=120", *sys.argv[1:]], one_input)

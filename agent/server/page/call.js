@@ -23,9 +23,13 @@ export class Call {
     this.#sender = peer.addTransceiver("audio").sender;
     this.#channel = peer.createDataChannel("oai-events");
     this.#channel.onmessage = onMessage;
-    this.#channel.onopen = () => clearTimeout(this.#overdue);
-    this.#channel.onclose = () => onClose();
-    peer.onconnectionstatechange = () => peer.connectionState === "failed" && onClose();
+    let problem = NO_ROUTE; // trying again would only take another of the server's places
+    this.#channel.onopen = () => {
+      problem = "";
+      clearTimeout(this.#overdue);
+    };
+    this.#channel.onclose = () => onClose(problem);
+    peer.onconnectionstatechange = () => peer.connectionState === "failed" && onClose(problem);
     peer.ontrack = ({ track }) => {
       this.#audio.srcObject = new MediaStream([track]);
       this.wake();

@@ -134,7 +134,7 @@ byId("unlock").onsubmit = (event) => {
 
 byId("start").onclick = () => {
   if (!session) connection.restart();
-  byId("prompt").focus({ preventScroll: true }); // the button is about to go
+  byId("captions").focus({ preventScroll: true }); // the button is about to go
 };
 
 byId("transport").onchange = ({ target: { value } }) => {
@@ -154,5 +154,6 @@ for (const gesture of ["keydown", "input", "click"]) {
   addEventListener(gesture, wake, { capture: true });
 }
 
+if (navigator.userActivation?.hasBeenActive) speaker.wake(); // a click came while the page was loading
 if (!isSecureContext) warn(wording.INSECURE);
 runTicker();

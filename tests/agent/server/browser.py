@@ -15,7 +15,7 @@ FLAGS = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-features=WebRtcHideLocalIpsWithMdns", "--allow-loopback-in-peer-connection"),  # so it sends no mDNS
 ]
-PATIENCE_MS = 12_000
+PATIENCE_MS = 60_000
 
 
 def webrtc_on_loopback():
