@@ -1,4 +1,4 @@
-"""LiveKit's side of clients.py. Arguments: the server's URL, a prompt, a file of 24 kHz PCM, and the count of replies."""
+"""LiveKit's side of clients.py. Arguments: the server's URL, a prompt, a 24 kHz PCM file, and the count of replies."""
 
 import loopback  # noqa: F401  # isort: skip
 

@@ -1,4 +1,4 @@
-"""Pipecat's side of clients.py. Arguments: the server's URL, a prompt, a file of 24 kHz PCM, and the count of replies."""
+"""Pipecat's side of clients.py. Arguments: the server's URL, a prompt, a 24 kHz PCM file, and the count of replies."""
 
 import loopback  # noqa: F401  # isort: skip
 
@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from loguru import logger
-from pipecat.adapters.schemas.function_schema import FunctionSchema
-from pipecat.adapters.schemas.tools_schema import ToolsSchema
+from pipecat.adapters.llm.schemas.function_schema import FunctionSchema
+from pipecat.adapters.llm.schemas.tools_schema import ToolsSchema
 from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
@@ -41,7 +41,11 @@ class Ear(FrameProcessor):
 
 
 async def main(url: str, prompt: str, recording: str, replies: str) -> None:
-    llm = OpenAIRealtimeLLMService(api_key="unused", base_url=f"{url.replace('http', 'ws', 1)}/v1/realtime")
+    address, settings = (
+        url.replace("http", "ws", 1),
+        OpenAIRealtimeLLMService.Settings(system_instruction="Be helpful."),
+    )
+    llm = OpenAIRealtimeLLMService(api_key="unused", base_url=f"{address}/v1/realtime", settings=settings)
     ear, errors = Ear(), []
     worker = PipelineWorker(Pipeline([llm, ear]), params=PipelineParams(audio_in_sample_rate=RATE))
     worker.add_event_handler("on_pipeline_error", lambda _, frame: errors.append(frame.error))
@@ -49,7 +53,7 @@ async def main(url: str, prompt: str, recording: str, replies: str) -> None:
     await runner.add_workers(worker)
     running = asyncio.create_task(runner.run())
 
-    messages = [{"role": "system", "content": "Be helpful."}, {"role": "user", "content": prompt}]
+    messages = [{"role": "user", "content": prompt}]
     tools = ToolsSchema([FunctionSchema("weather", "The weather.", {}, [])])
     await worker.queue_frame(frames.LLMContextFrame(LLMContext(messages, tools)))
     turns = [await asyncio.wait_for(ear.turns.get(), 60) for _ in range(int(replies) - 1)]

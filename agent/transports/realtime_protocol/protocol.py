@@ -44,7 +44,8 @@ class RealtimeProtocol(ABC):
         self.expired: str | None = None
         """Why it ended, if that was for lack of use."""
         self._messages, self._outbox, self._client = messages, outbox, client
-        self._begun, self._active_at = False, anyio.current_time()
+        self._running = self._begun = False
+        self._active_at = anyio.current_time()
 
     async def run(self, session: Session, /) -> None:
         async with anyio.create_task_group() as tasks:
@@ -53,6 +54,7 @@ class RealtimeProtocol(ABC):
             self._audio, self._responses, own_handlers = self._connect_audio(tasks)
             self._handlers = self._shared_handlers() | own_handlers
             self._configure(self._client.current(session.state.setup))
+            self._running = True
             try:
                 with session.observing(self._observe):
                     self._announce("created")
@@ -60,6 +62,7 @@ class RealtimeProtocol(ABC):
                     tasks.start_soon(self._expire, tasks.cancel_scope)
                     await self._read()
             finally:
+                self._running = False
                 self._audio.clear()  # megabytes, which should not wait for the garbage collector
                 if session.ended:
                     self.tell_of_hang_up()

@@ -5,7 +5,7 @@ import math
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Self
+from typing import Any, Self
 
 import anyio
 import av
@@ -193,7 +193,7 @@ class _Voice(MediaStreamTrack):
         codec.time_base = fractions.Fraction(1, sink.sample_rate)
         codec.options = {"application": "voip", "fec": "1", "packet_loss": "5", "compression_level": "5"}
 
-    async def recv(self) -> av.Packet:
+    async def recv(self) -> "av.Packet[Any]":
         samples = np.clip(await self._sink.next_frame(), -1, 1)
         frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
         frame.sample_rate, frame.pts = self._sink.sample_rate, self._sent

@@ -33,8 +33,8 @@ class WebRtcTransport(RealtimeProtocol):
         self.sink = _TrackSink()
 
     def hear(self, samples: Samples, *, delay_s: float = 0.0) -> None:
-        """16 kHz audio, which has been on its way for `delay_s`. What comes too early or too fast is dropped."""
-        if self._begun and not self._session.ended:
+        """16 kHz audio, which has been on its way for `delay_s`. What comes too early, too late or too fast is dropped."""
+        if self._running and (self._begun or not self._client.waits):
             with suppress(Refused):
                 self._audio.append(HEARD.encode(samples), delay_s=delay_s)
 

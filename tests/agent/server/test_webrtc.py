@@ -17,6 +17,7 @@ from firstword.agent.session import Session
 from firstword.agent.settings import load_settings
 from firstword.agent.transports import conformance
 from firstword.agent.transports.realtime_protocol.client import Client
+from firstword.agent.transports.webrtc.negotiation import checked_ice_servers
 from tests.agent.server.browser import webrtc_on_loopback
 from tests.agent.server.running import running
 from tests.agent.server.wire import EVENTS, transcribe
@@ -156,6 +157,17 @@ def test_calls_that_end_in_every_way_leave_nothing_behind(dialling, monkeypatch)
         assert not [
             each for each in gc.get_objects() if type(each) is Session and each.state.runtime is url.engine.runtime
         ]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("named", [[], ["stun:127.0.0.1:1", "turns:ada:word@127.0.0.1:2"]])
+async def test_aiortc_is_given_the_servers_that_were_named_and_no_other(dialling, named):
+    from firstword.agent.transports.webrtc.peer import Peer
+
+    async with Peer(Client(), checked_ice_servers(named)) as peer:  # it gathers nothing, so none is contacted
+        ice = peer._connection.addTransceiver("audio").receiver.transport.transport._connection
+    expected = (("127.0.0.1", 1), ("127.0.0.1", 2), "word") if named else (None, None, None)
+    assert (ice.stun_server, ice.turn_server, ice.turn_password) == expected
 
 
 @asynccontextmanager

@@ -90,6 +90,19 @@ async def test_push_to_talk_commits_the_tracks_audio_however_long_it_has_run():
 
 
 @virtual_clock
+async def test_audio_that_comes_while_the_session_is_closing_is_dropped():
+    async def slow_to_stop() -> None:
+        with anyio.CancelScope(shield=True):
+            await anyio.sleep(3)
+
+    async with Caller(Agent(False, tools=[slow_to_stop]), ScriptedLLM(calls("slow_to_stop")), line=webrtc) as caller:
+        await caller.types("Go.", wait=False)
+        await anyio.sleep(1)
+        await caller.hangs_up()  # the caller's track runs on meanwhile
+        caller.assert_hung_up()
+
+
+@virtual_clock
 async def test_the_booking_example_takes_a_call():
     book = calls("book", day="2027-01-08", time="19:00", name="Ada", guests=2)
     async with Caller(booking.host, ScriptedLLM(book, "It is yours.", calls("goodbye"), "Bye."), line=webrtc) as caller:
