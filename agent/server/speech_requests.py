@@ -26,6 +26,8 @@ class Order(NamedTuple):
     sample_rate: int | None
     """None for the voice's own, or the nearest that the format has."""
     speed: float
+    voice: str | None
+    """One of the setting `voices`, or None for the main one."""
     events: bool = False
     """Whether the audio travels in server-sent events."""
 
@@ -44,6 +46,7 @@ class _OwnBody(BaseModel):
     format: Format = "wav"
     sample_rate: int | None = None
     speed: Speed = 1.0
+    voice: str | None = None
 
 
 Body = TypeVar("Body", _OpenAIBody, _OwnBody)
@@ -52,19 +55,18 @@ Body = TypeVar("Body", _OpenAIBody, _OwnBody)
 async def openai_order(request: Request, settings: Settings) -> Order:
     body = await _read(request, _OpenAIBody)
     check_model(body.model, settings)
-    check_voice(body.voice, settings)
-    return Order(
-        _not_blank(body.input, "input"), body.response_format, OPENAI_RATE, body.speed, body.stream_format == "sse"
-    )
+    voice, events = check_voice(body.voice, settings), body.stream_format == "sse"
+    return Order(_not_blank(body.input, "input"), body.response_format, OPENAI_RATE, body.speed, voice, events)
 
 
-async def own_order(request: Request, _: Settings) -> Order:
+async def own_order(request: Request, settings: Settings) -> Order:
     body = await _read(request, _OwnBody)
     rates = rates_of(body.format)
     if body.sample_rate not in (None, *rates):
         message = f"bad sample_rate; for {body.format}, choose from {', '.join(map(str, rates))}"
         raise Refused("invalid_value", message, "sample_rate")
-    return Order(_not_blank(body.text, "text"), body.format, body.sample_rate, body.speed)
+    voice = check_voice(body.voice, settings)
+    return Order(_not_blank(body.text, "text"), body.format, body.sample_rate, body.speed, voice)
 
 
 async def _read(request: Request, shape: type[Body]) -> Body:

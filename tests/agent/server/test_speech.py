@@ -51,9 +51,10 @@ class Voice(ToneVoice):
 
 
 @contextmanager
-def served(voice, token=None, **settings):
+def served(voice, token=None, hearing=None, **settings):
+    backends = {"llm": scripted("Hello.", first_s=0), "voice": voice, "transcriber": hearing or transcriber()}
     with (
-        running(Settings(**settings), llm=scripted(), voice=voice, transcriber=transcriber(), token=token) as url,
+        running(Settings(**settings), token=token, **backends) as url,
         httpx2.Client(base_url=url, timeout=60, trust_env=False) as url.http,
     ):
         url.turns = []
