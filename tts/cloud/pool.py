@@ -71,6 +71,8 @@ class Pool:
         self.tls = tls_context(service)
         self.down: FirstwordError | None = None
         """Why the latest connection could not be opened."""
+        self.language: str | None = None
+        """The voice's, once a server that describes its voices has done so."""
         self._kind, self._speed = kind, speed
         self._connections: list[VoiceConnection] = []
         self._resting = False

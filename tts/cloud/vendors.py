@@ -7,6 +7,7 @@ from firstword.pipeline.net.environment import AZURE_REGION_VARIABLE
 
 SAMPLE_RATE = 24_000  # every vendor has it, and some have no other
 REGION_VARIABLE = AZURE_REGION_VARIABLE
+LANGUAGE_CODE = r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*"
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,16 @@ COMPATIBLE = Vendor(
     speeds=(0.25, 4.0),
     patience_s=120.0,  # it may load a model first, on a CPU
 )
+WYOMING = Vendor(
+    "the Wyoming server",
+    "wyoming.Synthesize",
+    key_variable="",
+    url_variable="",
+    url="",
+    default_voice="",
+    language_in_name=r"^[a-z]{2,3}(?=_[A-Z]{2}-)",
+    patience_s=COMPATIBLE.patience_s,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +126,7 @@ class VoiceService(Service):
     voice: str
     language: str
     language_named: bool
+    speaker: str = ""
     kind: str = "voice"
     if_not_found: str = "check the address, and the names of the voice and the model"
     if_rejected: str = "check the voice, the model, the language and your account"

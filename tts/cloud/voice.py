@@ -36,7 +36,7 @@ class CloudVoice(anyio.AsyncContextManagerMixin):
         pool = await workers.load(self._make_pool)
         async with background_tasks() as tasks:
             await pool.start(tasks)
-            self._pool = pool
+            self._pool, self.language = pool, pool.language or self.language
             try:
                 yield self
             finally:

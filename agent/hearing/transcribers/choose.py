@@ -9,11 +9,19 @@ from firstword.agent.hearing.transcribers.contract import Transcriber
 from firstword.agent.hearing.transcribers.deepgram import DeepgramTranscriber
 from firstword.agent.hearing.transcribers.uploading import AzureTranscriber, OpenAITranscriber
 from firstword.agent.hearing.transcribers.whisper import DEFAULT_REPO, Whisper
+from firstword.agent.hearing.transcribers.wyoming import WyomingTranscriber
 from firstword.pipeline import plugins
 from firstword.pipeline.errors import FirstwordError
 
 _ENTRY_POINTS = "firstword.transcribers"
-_BUILT_IN = ["whisper[:HUB_REPO_OR_FOLDER]", "openai[:MODEL]", "groq[:MODEL]", "deepgram[:MODEL]", "azure"]
+_BUILT_IN = [
+    "whisper[:HUB_REPO_OR_FOLDER]",
+    "openai[:MODEL]",
+    "groq[:MODEL]",
+    "deepgram[:MODEL]",
+    "azure",
+    "wyoming://HOST:PORT",
+]
 
 
 def choose_transcriber(spec: str, *, language: str = "en") -> Transcriber:
@@ -35,6 +43,8 @@ def choose_transcriber(spec: str, *, language: str = "en") -> Transcriber:
         return OpenAITranscriber(services.groq(named), language)
     if kind.lower() in ("http", "https"):
         return OpenAITranscriber(services.at_url(spec), language)
+    if kind.lower() == "wyoming":
+        return WyomingTranscriber(spec, language)
     if kind == "deepgram":
         return DeepgramTranscriber(services.deepgram(named), language)
     if spec == "azure":
