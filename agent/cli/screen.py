@@ -19,12 +19,19 @@ REDRAW_S = 0.1  # for the level alone; a new word or state is drawn at once
 METER_WIDTH = 20
 METER_DB = 60
 CAPTION_CHARACTERS = 400
-COLOURS = {"listening": "green", "hearing": "yellow", "thinking": "magenta", "speaking": "cyan", "paused": "yellow"}
+COLOURS = {
+    "asleep": "blue",
+    "listening": "green",
+    "hearing": "yellow",
+    "thinking": "magenta",
+    "speaking": "cyan",
+    "paused": "yellow",
+}
 
 
 class Screen:
-    def __init__(self, hint: str) -> None:
-        self._hint = hint
+    def __init__(self, hint: str, wake_phrase: str = "") -> None:
+        self._hint, self._wake_hint = hint, f'say "{plain(wake_phrase)}"'
         self._console = Console(stderr=True)
         self._live: Live | None = None
         self._shown: tuple[str, str] | None = None
@@ -78,7 +85,7 @@ class Screen:
         on, off = "#-" if self._console.options.ascii_only else "▮·"
         text.append(on * lit, COLOURS[status.activity]).append(off * (METER_WIDTH - lit), "dim")
         text.append(f"  {status.activity}", f"bold {COLOURS[status.activity]}")
-        return text.append(f"  {self._hint}", "dim")
+        return text.append(f"  {self._wake_hint if status.activity == 'asleep' else self._hint}", "dim")
 
 
 @contextmanager

@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 
 KEY_POLL_S = 0.01
 PATIENCE_HELP = "How long a pause must last to end a turn, from 0, the quickest, to 1. It is 0.5 unless given."
-TRANSCRIBER_HELP = "whisper:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, deepgram, azure, a base URL or module:attribute."
+TRANSCRIBER_HELP = (
+    "whisper:REPO_OR_FOLDER, openai:MODEL, groq:MODEL, deepgram, azure, a base URL, wyoming://HOST:PORT "
+    "or module:attribute."
+)
+WAKE_WORD_HELP = "Sleep until it is said: okay_nabu, hey_jarvis, hey_mycroft, alexa, or a model's JSON file."
 
 
 @with_flags
@@ -40,6 +44,7 @@ def talk(
     transcriber: Annotated[str | None, Option(metavar="SPEC", help=TRANSCRIBER_HELP)] = None,
     half_duplex: Annotated[bool, Option("--half-duplex", help="Do not listen while speaking.")] = False,
     push_to_talk: Annotated[bool, Option("--push-to-talk", help="Press Enter to speak, and again when done.")] = False,
+    wake_word: Annotated[str | None, Option(metavar="NAME", help=WAKE_WORD_HELP)] = None,
     patience: Annotated[float | None, Option(metavar="0-1", help=PATIENCE_HELP)] = None,
     speculate: Annotated[bool | None, Option(help="Whether to ask the LLM before a turn is known to be over.")] = None,
 ) -> None:
@@ -47,11 +52,13 @@ def talk(
     from firstword.agent.cli.screen import Screen
     from firstword.agent.hearing import Microphone, PushToTalk, SoundFile
     from firstword.agent.hearing.transcribers import choose_transcriber
+    from firstword.agent.hearing.wake_word import WakeWord
 
     if recording and (push_to_talk or microphone):
         other = "--push-to-talk" if push_to_talk else "--microphone"
         raise FirstwordError(f"--input takes the place of the microphone, so {other} cannot apply; keep one")
-    screen = Screen("press Enter to speak, and again when done" if push_to_talk else "")
+    if push_to_talk and wake_word:
+        raise FirstwordError("--push-to-talk and --wake-word are two ways to be heard; keep one")
     failed = False
 
     def show(event: Event) -> None:
@@ -70,9 +77,11 @@ def talk(
             complain(turn.error)
 
     own: dict[str, Any] = {"microphone": microphone, "half_duplex": half_duplex or None, "speculate": speculate}
-    own |= {"patience": patience}
+    own |= {"patience": patience, "wake_word": "" if push_to_talk else wake_word}
     agent = agent_with(transcriber=transcriber, **(flags.settings() | own))
     choose_transcriber(agent.settings.transcriber)  # a wrong name fails before the models load
+    wake_phrase = WakeWord(agent.settings.wake_word).phrase if agent.settings.wake_word else ""
+    screen = Screen("press Enter to speak, and again when done" if push_to_talk else "", wake_phrase)
     refuse_to_overwrite(recording, agent.settings.out, agent.settings.trace)
     source = SoundFile(recording) if recording else Microphone(agent.settings.microphone)
 
