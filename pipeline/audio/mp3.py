@@ -27,7 +27,8 @@ def with_true_length(data: bytes) -> bytes:
     libsndfile reads only as far as that header says or, without one, as far as it guesses from the first frame's size.
     So it would drop most of a recorder's stream, or all but the first of several files that were joined.
     """
-    starts, at, misses = [], 0, 0
+    starts: list[int] = []
+    at = misses = 0
     while misses < MOST_MISSES and (found := FRAME_OR_TAG.search(data, at, at + MOST_JUNK)):
         at = found.start()
         if found["size"]:

@@ -3,6 +3,7 @@
 The `wyoming` package runs only on asyncio, and reads as much as a peer says that it will send.
 """
 
+import builtins
 import json
 import math
 from collections.abc import AsyncIterator, Iterator
@@ -42,10 +43,10 @@ class Event:
     data: dict[str, Any] = field(default_factory=dict)
     payload: bytes = b""
 
-    def get(self, key: str, kind: type[T], default: T | None = None) -> T:
+    def get(self, key: str, kind: builtins.type[T], default: T | None = None) -> T:
         """Without a `default`, the key must be there."""
         value = default if self.data.get(key) is None else self.data[key]
-        if type(value) is not kind:
+        if not isinstance(value, kind) or isinstance(value, bool):
             raise BadEvent(f"{self.type} without a valid {key}")
         return value
 
