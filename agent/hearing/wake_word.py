@@ -17,9 +17,9 @@ from firstword.pipeline.errors import FirstwordError, describe
 if TYPE_CHECKING:
     from pymicro_wakeword import MicroWakeWord
 
-# How long after its word each model usually fires. One utterance may be 150 ms from that, either way.
-DELAYS_S = {"okay_nabu": 0.06, "hey_jarvis": 0.08, "hey_mycroft": 0.04, "alexa": 0.19}
-USUAL_DELAY_S = 0.08
+# How long after its word each model usually fires. One utterance may be 250 ms from that, either way.
+DELAYS_S = {"okay_nabu": 0.14, "hey_jarvis": 0.11, "hey_mycroft": 0.0, "alexa": 0.18}
+USUAL_DELAY_S = 0.11
 BEFORE_S, AFTER_S = 1.5, 0.3  # of audio around a detection, in which the word's end is looked for
 
 TICK_S = 0.01

@@ -1,8 +1,10 @@
 """The Wyoming service, with the `wyoming` package's client, used as Home Assistant uses it."""
 
+import itertools
 import json
 import re
 import socket
+import struct
 import subprocess
 import threading
 from contextlib import asynccontextmanager
@@ -256,6 +258,27 @@ def test_a_script_may_give_its_data_inline_and_close_its_side(server):
         client.shutdown(socket.SHUT_WR)
         assert client.makefile("rb").read().endswith(b'{"type": "audio-stop"}\n')
     assert server.voice.said.startswith("Café")
+
+
+async def test_no_task_outlives_a_connection_however_it_ends(server, rounds=2):
+    def tasks():
+        return len(server.portal.call(anyio.get_running_tasks))
+
+    requests = [
+        [SynthesizeStart(), SynthesizeChunk("Hello there. "), Synthesize("Hello there."), SynthesizeStop()],
+        [Transcribe(), START, *chunks(bytes(4000)), AudioStop()],
+        [Synthesize("Endless."), SynthesizeStop()],
+    ]
+    before = tasks()
+    for events in requests * rounds:
+        for count, resets in itertools.product(range(len(events) + 1), (0, 1)):
+            async with connect(server, Ping()) as client:
+                await client.read_event()
+                await send(client, *events[:count])
+                linger = struct.pack("ii", resets, 0)
+                client._writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+            until(lambda: tasks() <= before and not server.engine.sessions)
+    assert server.turns and not any(turn.error for turn in server.turns)
 
 
 async def test_while_it_loads_it_says_so(monkeypatch):
