@@ -62,7 +62,7 @@ async def test_a_plug_in(plugin, spec):
 @pytest.mark.parametrize(
     ("spec", "language", "words"),
     [
-        ("wisper", "en", "unknown transcriber 'wisper'; choose whisper.*azure, ears"),
+        ("wisper", "en", "unknown transcriber 'wisper'; choose whisper.*azure, wyoming://HOST:PORT, ears"),
         ("", "en", "unknown transcriber"),
         ("my_ears:blocking", "en", "async def transcribe"),
         ("http://", "en", "not a valid address"),
