@@ -14,7 +14,7 @@ from firstword.agent.hearing.transcribers import SAMPLE_RATE, Transcriber, Whisp
 from firstword.agent.hearing.transcribers.pieces import TICK, pieces
 from firstword.pipeline.contracts import Samples
 
-LONGEST_S = 20  # the more that is heard at once, the fewer the mistakes
+LONGEST_S = 20  # few sentences are cut, and a service gets few requests
 LONGEST_CAPTION_S = 10
 PAUSE_TICKS = 30  # 0.6 s, at which a caption ends
 SILENT = 1e-4

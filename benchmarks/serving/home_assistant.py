@@ -1,10 +1,10 @@
 """Wyoming speech beside wyoming-piper's, with the same voice.
 
-    uv run benchmarks/serving/home_assistant.py [--rounds 2] [--environments FOLDER]
+    uv run benchmarks/serving/home_assistant.py [--rounds 1] [--held] [--environments FOLDER]
 
 Each reply of replies.jsonl is streamed a token every 20 ms, as the paced LLM writes. The time runs from the first
 token to the first audible sample, for a client that plays on arrival. The servers take turns on each reply.
-"held" is as Home Assistant sends it: nothing until 60 characters are written, from which moment the time then runs.
+--held is as Home Assistant sends it: nothing until 60 characters are written, from which moment the time then runs.
 """
 
 import argparse
@@ -94,30 +94,30 @@ def start_piper(stack, voice, python):
     sys.exit("wyoming-piper did not start")
 
 
-async def race(ports, rounds):
+async def race(ports, rounds, held):
     replies = [json.loads(line)["reply"] for line in (PEERS / "replies.jsonl").read_text().splitlines()]
     for port in ports.values():
         await spoken(port, "This sentence warms the voice up. So does this one.", 0)
-    for title, held in (("streamed", 0), ("held", HELD_CHARACTERS)):
-        runs = {name: [] for name in ports}
-        for reply in replies * rounds:
-            for name, port in ports.items():
-                runs[name].append(await spoken(port, reply, held))
-        for name, times in runs.items():
-            p50, p95 = np.percentile([first for first, _ in times], (50, 95))
-            stalled = sum(stall > 0 for _, stall in times)
-            print(f"{title:9}{name:14} p50 {p50:4.0f} ms, p95 {p95:4.0f} ms; {stalled} of {len(times)} stalled")
-        ours, theirs = (np.median([first for first, _ in times]) for times in runs.values())
-        print(f"{title:9}ratio at p50   {ours / theirs:.2f}", flush=True)
+    runs = {name: [] for name in ports}
+    for reply in replies * rounds:
+        for name, port in ports.items():
+            runs[name].append(await spoken(port, reply, held))
+    for name, times in runs.items():
+        p50, p95 = np.percentile([first for first, _ in times], (50, 95))
+        stalls = [round(stall) for _, stall in times if stall]
+        print(f"{name:14} p50 {p50:4.0f} ms, p95 {p95:4.0f} ms; {len(stalls)} of {len(times)} stalled {stalls or ''}")
+    ours, theirs = (np.median([first for first, _ in times]) for times in runs.values())
+    print(f"ratio at p50   {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--held", action="store_true")
     parser.add_argument("--environments", type=Path, default=PEERS)
     arguments = parser.parse_args()
     model = environments.voice(arguments.environments)
     interpreter = environments.interpreter("wyoming-piper", arguments.environments)
     with ExitStack() as servers:
         both = {"firstword": start_ours(servers, model), "wyoming-piper": start_piper(servers, model, interpreter)}
-        anyio.run(race, both, arguments.rounds)
+        anyio.run(race, both, arguments.rounds, HELD_CHARACTERS if arguments.held else 0)

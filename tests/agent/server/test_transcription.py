@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import socket
 import sys
 import threading
@@ -229,8 +230,9 @@ def test_whisper_reads_what_real_clients_send():
             first, second = heard.segments
             assert "museum" in first.text and "morning" in second.text
             assert second.start - first.end == pytest.approx(1, abs=0.2)
-        long = sdk.audio.transcriptions.create(file=file_of(np.tile(speech, 6)), model="whisper-1")
-        assert long.text.count("museum") >= 4
+        long = np.concatenate([speech, silence(13), spoken("The ferry leaves at noon."), silence(3), speech])
+        text = sdk.audio.transcriptions.create(file=file_of(long), model="whisper-1").text
+        assert re.findall("museum|morning|noon", text) == ["museum", "morning", "noon", "museum", "morning"]
 
 
 @pytest.mark.peers
