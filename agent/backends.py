@@ -12,12 +12,13 @@ from anyio.abc import TaskGroup, TaskStatus
 from firstword.agent.llm import choose_llm
 from firstword.agent.settings import Settings
 from firstword.pipeline.chain import Chain, Link
+from firstword.pipeline.clock import refine_loop_clock
 from firstword.pipeline.contracts import LanguageModel, Voice
 from firstword.pipeline.errors import FirstwordError, contained, describe, ungrouped
 from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.placement import placed
 from firstword.pipeline.trace.records import without_credentials
-from firstword.tts import choose_voice
+from firstword.tts.choose import DEFAULT_VOICE, choose_voice
 
 T = TypeVar("T")
 
@@ -69,6 +70,10 @@ def voice_for(settings: Settings, given: Voice | Sequence[Voice | str] | None = 
 
 
 def voice_links(settings: Settings, given: Voice | Sequence[Voice | str] | None = None) -> list[Link[Voice]]:
+    if not given and settings.language and settings.voice == DEFAULT_VOICE:
+        from firstword.tts.catalogue import voices_for_language
+
+        given = voices_for_language(settings.language)
     return [_link(voice, partial(choose_voice, speed=settings.speed)) for voice in listed(given or settings.voice)]
 
 
@@ -103,6 +108,7 @@ class Backends:
 
     async def open(self, *backends: object) -> None:
         """Enter those that are context managers and are not open yet."""
+        refine_loop_clock()
         if self._settings.device not in ("auto", "cpu"):  # or a chain would go on without a device that is missing
             from firstword.pipeline.inference.sessions import device_to_use
 

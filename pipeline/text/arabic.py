@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from unicode_rbnf import RbnfEngine
 
-from firstword.pipeline.text.cursor import Cursor, Spoken
+from firstword.pipeline.text.cursor import Cursor, Spoken, table
 
 SHADDA = "\u0651"
 _MOST_DIGITS = 12
@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"(?P<whole>\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.(?P<decimals>
 _JOINED_ON = re.compile(r"\A([وف]?(?:[بك]?ال|لل|[بلك])?) ")  # "and", "with", "the": written as part of the next word
 _BETWEEN_NUMBERS = (
     (re.compile(r"\A[-−–](?=\.?\d)"), "سالب "),
+    (re.compile(r"(?<![\d,.])(\d+),(?=\d\d?(?![\d,.]))"), r"\1."),
     (re.compile(r"(?<![^\s])\.(?=\d)"), "0."),
     (re.compile(r"\A[0٠۰]?(\d{1,2}):[0٠۰]{2}\Z"), r"\1"),
     (re.compile(r"\A[0٠۰]?(\d{1,2}):(?=\d\d\Z)[0٠۰]?(\d+)"), r"\1 و \2 دقيقة"),
@@ -25,6 +26,7 @@ _BETWEEN_NUMBERS = (
 )
 _UNITS = {"%": "بالمئة", "°": "درجة", "$": "دولار", "€": "يورو", "£": "جنيه"}
 _SIGNS = _UNITS | {"+": "زائد", "=": "يساوي", "×": "في", "÷": "على", "&": "و"}
+WORDS = _SIGNS | table("− ناقص, / على, ² تربيع, ³ تكعيب, ^ أس, √ جذر, yes نعم, no لا, rating {} من {} نجوم")
 _NOT_SPOKEN = re.compile(r"[^\w\s\u0300-\u036f\u064b-\u0652\u0670.,'’-]|_")
 # One, two, and three to ten of each.
 _SCALES = (
