@@ -7,6 +7,8 @@ from firstword.agent import Agent
 from firstword.agent.runtime import Runtime
 from firstword.agent.settings import load_settings
 from firstword.pipeline.errors import FirstwordError
+from firstword.tts import DEFAULT_VOICE
+from firstword.tts.piper import PiperVoice
 from tests.agent.server.test_speech import served
 from tests.fakes import ToneVoice
 
@@ -78,6 +80,11 @@ def test_a_colleague_with_a_voice_of_its_own_keeps_it():
     same, other = Agent(), Agent(voice=unlisted)
     runtime = Runtime(Agent("paced", ToneVoice(), voices=VOICES).description)
     assert [runtime.setup_for(each).voice_at(1, "Anna") for each in (same, other)] == [anna, unlisted]
+
+
+def test_a_listed_voice_is_not_replaced_by_the_one_for_the_servers_language():
+    agent = Agent("paced", ToneVoice(), language="de", voices={"Linda": DEFAULT_VOICE})
+    assert isinstance(Runtime(agent.description).first.voices["Linda"], PiperVoice)
 
 
 def test_open_webui_gets_the_names_without_a_key_and_nothing_else(server):
