@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,6 +22,7 @@ from firstword.pipeline.contracts import ChangesSpeed, LanguageModel, Message, P
 from firstword.pipeline.errors import FirstwordError, ungrouped
 from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace import Turn
+from firstword.tts.choose import DEFAULT_VOICE, named_voices
 
 if TYPE_CHECKING:
     from firstword.agent.agent import Agent
@@ -46,6 +47,8 @@ class Setup:
     llm: LanguageModel | None
     voice: Voice
     tools: dict[str, Tool]
+    voices: dict[str, Voice]
+    """Those that a caller may choose in place of `voice`."""
     loaded: bool = False
 
     @property
@@ -56,13 +59,18 @@ class Setup:
     def embedded_llm(self) -> bool:
         return any(isinstance(llm, LocalLLM) for llm in members(self.llm)[:1])
 
-    def voice_at(self, speed: float) -> Voice:
+    @property
+    def all_voices(self) -> list[Voice]:
+        return list({id(voice): voice for voice in (self.voice, *self.voices.values())}.values())
+
+    def voice_at(self, speed: float, name: str | None = None) -> Voice:
         """`speed` multiplies the agent's own."""
+        voice = self.voices.get(name or "", self.voice)
         if speed == 1:
-            return self.voice
-        if not isinstance(self.voice, ChangesSpeed):
+            return voice
+        if not isinstance(voice, ChangesSpeed):
             raise FirstwordError("this server's voice has only one speed; leave speed out")
-        return self.voice.at_speed(speed * self.settings.speed)
+        return voice.at_speed(speed * self.settings.speed)
 
     async def prepare(self, messages: list[Message], tools: list[dict[str, Any]], limit_s: float = PREPARE_S) -> None:
         if isinstance(self.llm, Prepares):
@@ -90,7 +98,9 @@ class Runtime(anyio.AsyncContextManagerMixin):
         if setup := self._setups.get(id(description.agent)):
             return setup
         setup = self._setup(description.after(self.description))
-        if not setup.settings.mcp_servers and {id(setup.llm), id(setup.voice)} <= self._loaded:
+        if setup.voice is not self.first.voice:  # a voice of its own is how the caller knows of the hand-over
+            setup.voices = {}
+        if not setup.settings.mcp_servers and {id(setup.llm), *map(id, setup.all_voices)} <= self._loaded:
             self._finish_loading(setup)
         return setup
 
@@ -113,7 +123,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
     async def load(self, setup: Setup) -> None:
         if not setup.loaded:
             async with self._loading:
-                await self._backends.open(setup.llm, setup.voice, *self._mcp_servers(setup.settings))
+                await self._backends.open(setup.llm, *setup.all_voices, *self._mcp_servers(setup.settings))
                 self._finish_loading(setup)
 
     async def warm(self) -> None:
@@ -131,7 +141,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
                 await setup.prepare(system, tools, limit_s)
             except user_code.TooSlow as error:
                 logger.warning("Going on without warming up: %s", error)
-        for voice in {id(setup.voice): setup.voice for setup in setups}.values():
+        for voice in {id(voice): voice for setup in setups for voice in setup.all_voices}.values():
             try:
                 if isinstance(voice, Warms):
                     await user_code.limited(f"the backend {label(voice)}", self.settings.timeout_s, voice.warm)
@@ -181,19 +191,26 @@ class Runtime(anyio.AsyncContextManagerMixin):
     def _finish_loading(self, setup: Setup) -> None:
         from firstword.pipeline.voice_stage import require_voice
 
-        require_voice(setup.voice, f"the voice {label(setup.voice)}")
+        for voice in setup.all_voices:
+            require_voice(voice, f"the voice {label(voice)}")
         served = [tool for server in self._mcp_servers(setup.settings) for tool in server.tools]
         setup.tools = by_name([*setup.agent.description.tools.values(), *served])
         if setup.llm and setup.tools:
             require_tool_support(setup.llm)
         setup.loaded = True
-        self._loaded |= {id(setup.llm), id(setup.voice)}
+        self._loaded |= {id(setup.llm), *map(id, setup.all_voices)}
 
     def _setup(self, description: Description) -> Setup:
         settings, objects = description.settings, description.objects
         llm = objects.get("llm") is not False and self._shared(llm_for, settings, objects.get("llm"), LLM_SETTINGS)
         voice = self._shared(voice_for, settings, objects.get("voice"), VOICE_SETTINGS)
-        return Setup(description.agent, settings, description.hooks, llm or None, voice, description.tools)
+        voices: dict[str, Voice] = {}
+        for name, spec in named_voices(settings.voices).items():
+            language = None if spec == DEFAULT_VOICE else settings.language  # or it would give way to the language's
+            voices[name] = self._shared(
+                voice_for, replace(settings, voice=spec, language=language), None, VOICE_SETTINGS
+            )
+        return Setup(description.agent, settings, description.hooks, llm or None, voice, description.tools, voices)
 
     def _shared(self, make: Callable[..., Any], settings: Settings, given: object, names: tuple[str, ...]) -> Any:
         key = repr((names, [*map(id, listed(given))], [getattr(settings, name) for name in names]))

@@ -14,6 +14,7 @@ from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.inference.placement import Device, Precision
 from firstword.pipeline.style import Style
 from firstword.tts import DEFAULT_VOICE
+from firstword.tts.choose import named_voices
 
 CONFIG_VERSION = 1
 SYSTEM = "You are a helpful assistant. Reply with one or two short sentences."
@@ -42,6 +43,7 @@ class Settings(Style):
     mcp_servers: list[str | dict[str, Any]] = field(default_factory=list)
     language: str | None = None
     voice: str | list[str] = DEFAULT_VOICE
+    voices: list[str] | dict[str, str | list[str]] = field(default_factory=dict)
     voice_deadline_ms: float = 1000
     phrase_cache_mb: float = 0
     speed: float = 1.0
@@ -53,6 +55,8 @@ class Settings(Style):
     transcriber: str = "whisper"
     microphone: str | int | None = None
     half_duplex: bool = False
+    wake_word: str | None = None
+    follow_up_s: float = 6.0
     speculate: bool = True
     end_of_turn_ms: float | None = None
     end_of_turn_model: str | None = None
@@ -69,6 +73,7 @@ class Settings(Style):
     budgets: dict[str, float] = field(default_factory=dict)
     host: str = "127.0.0.1"
     port: int = 8000
+    wyoming: int | None = None
     region: str = "local"
     max_sessions: int | None = None
     allowed_addresses: list[str] = field(default_factory=list)
@@ -149,6 +154,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
         raise FirstwordError(f"unknown setting {name!r} {where}; {fix}")
     if name in CHAINS:
         return _checked_chain(name, value, where)
+    if name == "voices":
+        return named_voices(value)
     if name in ("llm_parameters", "llm_headers"):  # their errors show no value, which may be a key
         return checked_headers(value) if name == "llm_headers" else checked_parameters(value)
     if name in ("mcp_servers", "allowed_addresses") and isinstance(value, str):
@@ -167,6 +174,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
         raise FirstwordError(f"bad {name} {value!r} {where}; it should be above 0")
     if name == "phrase_cache_mb" and not 0 <= value < math.inf:
         raise FirstwordError(f"bad {name} {value!r} {where}; it should be a size in megabytes, or 0 for no cache")
+    if name == "follow_up_s" and not value >= 0:
+        raise FirstwordError(f"bad {name} {value!r} {where}; it should be a number of seconds, or 0 for no follow-up")
     if name == "patience" and not 0 <= value <= 1:
         raise FirstwordError(f"bad {name} {value!r} {where}; it should be from 0, the quickest, to 1, the most patient")
     if name == "budgets" and not all(0 < limit < math.inf for limit in value.values()):

@@ -156,7 +156,7 @@ async def _link(link: Link[Any]) -> Outcome:
         async with backend:
             await backend.check()
         return "ok", f"{link.name}: the server answers, and does not refuse the key"
-    if link.name.partition(":")[0].lower() in (*CLOUD, "http", "https"):  # it opens even while its service is down
+    if link.name.partition(":")[0].lower() in (*CLOUD, "http", "https", "wyoming"):  # it opens even while down
         with anyio.move_on_after(VOICE_ANSWERS_S):
             async with backend:
                 await try_out(backend)

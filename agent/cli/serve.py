@@ -36,6 +36,12 @@ def serve(
         list[str] | None,
         Option(metavar="ADDRESS", help="An address or network that may use the ports without a token. Repeat it."),
     ] = None,
+    wyoming: Annotated[
+        int | None, Option(metavar="PORT", help="Also offer speech and transcription to Home Assistant.")
+    ] = None,
+    voices: Annotated[
+        list[str] | None, Option(metavar="[NAME=]SPEC", help="Another voice that clients may choose. Repeat it.")
+    ] = None,
     transcriber: Annotated[str | None, Option(metavar="SPEC", help=TRANSCRIBER_HELP)] = None,
     patience: Annotated[float | None, Option(metavar="0-1", help=PATIENCE_HELP)] = None,
 ) -> None:
@@ -49,6 +55,7 @@ def serve(
         raise FirstwordError(f"a server plays to its clients; leave out {'--out' if flags.out else '--speaker'}")
     own: dict[str, Any] = {"host": host, "port": port, "region": region, "max_sessions": max_sessions}
     own |= {"allowed_addresses": allow or None}
+    own |= {"wyoming": wyoming, "voices": voices or None}
     given: dict[str, Any] = flags.settings() | own | {"transcriber": transcriber, "patience": patience}
     agent = agent_with(**given) if flags.agent else None
     settings = agent.settings if agent else load_settings(**given)

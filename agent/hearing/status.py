@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Activity: TypeAlias = Literal["listening", "hearing", "thinking", "speaking", "paused"]
+Activity: TypeAlias = Literal["listening", "hearing", "thinking", "speaking", "paused", "asleep"]
 
 
 @dataclass(frozen=True, slots=True)

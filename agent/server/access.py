@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from firstword.agent.transports.refusals import Refused
 from firstword.pipeline.net import is_loopback, key_from
 
-OPEN_PATHS = ("/", "/healthz", "/api/public/latency")
+OPEN_PATHS = ("/", "/healthz", "/api/public/latency", "/v1/audio/voices", "/v1/audio/models")
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set a header on a WebSocket
 
 

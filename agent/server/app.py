@@ -14,7 +14,7 @@ from starlette.routing import Route
 from firstword.agent.agent import Agent
 from firstword.agent.hearing.transcribers import Transcriber
 from firstword.agent.loading import agent_with, unchecked
-from firstword.agent.server import page, realtime, speech, watching
+from firstword.agent.server import listings, page, realtime, speech, transcription, watching, wyoming
 from firstword.agent.server.access import Access, token_from_environment
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.tcp import TcpService
@@ -51,6 +51,8 @@ def create_app(
         served = agent_with(agent, **changed | objects)
     engine = Engine(served, private=agent is not None)
     services: list[TcpService] = []
+    if engine.settings.wyoming is not None:
+        services.append(TcpService("Wyoming", engine.settings.wyoming, wyoming.answer, engine))
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -62,7 +64,10 @@ def create_app(
                 tasks.cancel_scope.cancel()
 
     app = Starlette(
-        routes=[Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes],
+        routes=[
+            *(Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes),
+            *(*transcription.routes, *listings.routes),
+        ],
         middleware=[Middleware(Access, token=token or token_from_environment())],
         lifespan=lifespan,
     )

@@ -71,10 +71,10 @@ class Engine(anyio.AsyncContextManagerMixin):
         except Exception as error:
             logger.error("A session broke down: %s", describe(error), exc_info=not isinstance(error, FirstwordError))
 
-    def voice_at(self, speed: float) -> Voice:
+    def voice_at(self, speed: float, name: str | None = None) -> Voice:
         """A client's speed multiplies the server's."""
         try:
-            return self.runtime.first.voice_at(speed)
+            return self.runtime.first.voice_at(speed, name)
         except FirstwordError as error:
             raise Refused("invalid_value", str(error), "speed") from None
 

@@ -227,7 +227,7 @@ class Response:
         from firstword.pipeline.reply import Reply
 
         state, setup = self._state, self._state.setup
-        voice = _Mute(setup.voice) if self.options.text_only else setup.voice_at(self.options.speed)
+        voice = _Mute(setup.voice) if self.options.text_only else setup.voice_at(self.options.speed, self.options.voice)
         callbacks: dict[str, Any] = {"on_text": self._on_text, "on_words": self._on_words}
         reply = Reply(
             Turn(), self.marks, voice=voice, sink=state.sink, style=setup.settings, pace=state.pace, **callbacks

@@ -27,6 +27,8 @@ async def watch_for_silence(state: State, idle_s: float) -> None:
             with anyio.move_on_after(None if state.queue.busy or state.tools.running else idle_s):
                 await state.changed.wait()
                 continue
+            if not state.options.idle_limit:
+                continue
             count += 1
             state.events.emit(Idle(count))
             if state.runtime.settings.hang_up_when_idle:

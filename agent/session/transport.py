@@ -41,6 +41,8 @@ class Options:
     """What speech does to a reply. It is "stop" for a client that drops its audio when it hears of speech."""
     answers: bool = True
     """Whether the end of a spoken turn starts a reply."""
+    idle_limit: bool = True
+    """Whether the setting `idle_s` applies. It does not while a wake word is listened for."""
     end_of_turn_ms: float | None = None
     patience: float | None = None
     system: str | None = None
@@ -52,6 +54,8 @@ class Options:
     remember: bool = True
     """Whether a reply enters the history."""
     text_only: bool = False
+    voice: str | None = None
+    """A name in the setting `voices`, in place of the main voice."""
     speed: float = 1.0
     """Multiplies the agent's."""
     max_pieces: int | None = None

@@ -50,6 +50,10 @@ class Whisper:
     async def __call__(self, samples: Samples, /) -> str:
         return await self.start_transcription().final(samples)
 
+    async def in_background(self, samples: Samples, /) -> str:
+        """The words, worked out while no voice, LLM or live speaker needs the cores."""
+        return await self.start_transcription().in_background(samples)
+
     def start_transcription(self) -> "WhisperTranscription":
         if self._model is None:
             raise RuntimeError("enter this transcriber with `async with` before using it")
@@ -97,6 +101,15 @@ class WhisperTranscription:
                     if (text := await to_thread.run_sync(step)) is not None:
                         return text
             slack_s = LATER_SLACK_S
+
+    async def in_background(self, samples: Samples, /) -> Transcript:
+        step, text = partial(_step, self._utterance.final(samples)), None
+        while text is None:
+            with anyio.move_on_after(DRAFT_WAIT_S) as waiting:
+                text = await workers.run_idle_step(step)
+            if waiting.cancelled_caught:  # on a server that is never idle, it still gets a step now and then
+                text = await workers.run_step(step, anyio.current_time() + LATER_SLACK_S)
+        return text
 
 
 def _step(steps: "Steps") -> Transcript | None:

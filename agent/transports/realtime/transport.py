@@ -176,6 +176,7 @@ class RealtimeTransport:
             system=None if self._private else options.instructions,
             client_tools=tuple({"type": "function", "function": tool.model_dump(exclude={"type"})} for tool in offered),
             text_only=options.output_modalities == ["text"],
+            voice=options.audio.output.voice,
             speed=options.audio.output.speed,
             max_pieces=None if options.max_output_tokens == "inf" else options.max_output_tokens,
         )
@@ -195,7 +196,7 @@ class RealtimeTransport:
                 logger.warning("A client's tools are ignored, since this LLM cannot call any; serve another --llm")
             self._warned = True
         try:
-            setup.voice_at(options.audio.output.speed)
+            setup.voice_at(options.audio.output.speed, options.audio.output.voice)
         except FirstwordError as error:
             raise Refused("invalid_value", str(error), "speed") from None
         return options

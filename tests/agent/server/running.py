@@ -21,7 +21,7 @@ def running(settings=None, *, wait=True, **keywords):
     """With `wait`, the models are warm. Any backend that is not given is loaded from the settings, Whisper too."""
     app, listener = create_app(settings, **keywords), listen("127.0.0.1", 0)
     url = URL(url_of(listener))
-    url.engine = app.state.engine
+    url.engine, url.services = app.state.engine, app.state.services
 
     @asynccontextmanager
     async def served():
