@@ -14,7 +14,7 @@ from firstword.agent.transports.refusals import Refused
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.net import is_loopback, key_from
 
-OPEN_PATHS = ("/", "/healthz", "/api/public/latency")
+OPEN_PATHS = ("/", "/healthz", "/api/public/latency", "/v1/audio/voices", "/v1/audio/models")
 SECRET_PATHS = ("/v1/realtime", "/v1/realtime/calls")
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set a header on a WebSocket
 FORWARDED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
