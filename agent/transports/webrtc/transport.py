@@ -4,6 +4,7 @@ from collections.abc import AsyncIterable
 from contextlib import suppress
 from dataclasses import replace
 
+import anyio
 from anyio.abc import TaskGroup
 
 from firstword.agent.hearing import SAMPLE_RATE
@@ -33,7 +34,7 @@ class WebRtcTransport(RealtimeProtocol):
         self.sink = _TrackSink()
 
     def hear(self, samples: Samples, *, delay_s: float = 0.0) -> None:
-        """16 kHz audio, which has been on its way for `delay_s`. What comes too early, too late or too fast is dropped."""
+        """16 kHz audio, which has been on its way for `delay_s`. It is dropped if nobody can take it."""
         if self._running and (self._begun or not self._client.waits):
             with suppress(Refused):
                 self._audio.append(HEARD.encode(samples), delay_s=delay_s)
@@ -111,6 +112,10 @@ class _TrackSink(PacedSink):
         if self.responses:
             self.responses.on_sent()
         await super().drain()
+
+    async def clear(self) -> None:
+        await super().clear()
+        await anyio.sleep_until(self._playout.silent_at - self.delay_s)  # its last frame still takes its time
 
     def position(self) -> Position:
         return replace(super().position(), estimated=True)  # the far end's jitter buffer cannot be seen from here
