@@ -129,13 +129,19 @@ def test_only_the_played_words_of_a_reply_that_has_all_arrived_show_as_heard(vis
 
 
 def test_the_log_follows_the_newest_turn_unless_the_user_has_scrolled_up(visit, mouth):
-    with server(scripted(LONG * 40, first_s=0, token_s=0), transcriber=mouth) as url:
+    with server(scripted(f"{LONG} " * 8, first_s=0, token_s=0), transcriber=mouth) as url:
         talk(page := visit(url, viewport={"width": 400, "height": 700}), mouth)
         ask(page, "Some long question. " * 30)
-        for number in range(2):
-            expect(page.locator(".heard").nth(number)).to_contain_text("Word0")
-            expect(page.locator(".heard").nth(number)).to_be_in_viewport()
-            mouth.says("stop")
+        expect(page.locator(".heard")).to_contain_text("Word0")
+        mouth.says("stop")
+        expect(page.locator(".heard").nth(1)).to_contain_text("Word0")
+        expect(page.locator(".heard").nth(1)).to_be_in_viewport()
+        page.wait_for_function("() => document.querySelectorAll('.heard')[1].textContent.includes('Word2')")
+        page.wait_for_timeout(120)  # between two words, when nothing else changes
+        url.portal.start_task_soon(time.sleep, 0.5)  # so the log shrinks, and grows only some frames later
+        page.keyboard.press("Escape")
+        expect(page.locator(".agent small").nth(1)).to_be_in_viewport(ratio=0.9)
+        mouth.says("and another thing")
         expect(page.locator(".heard").nth(2)).to_contain_text("Word0")
         expect(page.locator(".heard").nth(2)).to_be_in_viewport()
         page.locator("#captions").evaluate("log => log.scrollTo(0, 0)")
