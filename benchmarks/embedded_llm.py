@@ -3,7 +3,11 @@
     uv run benchmarks/embedded_llm.py [--model HUB_REPO] [--rounds N]
 
 Each side holds the same ten-turn conversation, with its own replies as the history, and they take turns. Both keep
-what they have read. The embedded LLM is prepared between turns, as in an agent. See tests/llama_cpp.py for the install.
+what they have read. The embedded LLM is prepared between turns, as in an agent.
+See tests/llama_cpp.py for the install.
+
+conda-forge's build uses no AVX2, and is several times slower than it need be. For a fair race, point LLAMA_SERVER at
+one that was compiled for this processor.
 """
 
 import argparse

@@ -2,7 +2,6 @@
 
 import json
 import re
-import uuid
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from llguidance import LLMatcher, LLTokenizer
 from numpy.typing import NDArray
 
 from firstword.agent.llm.chat_template import CallSyntax, Tools
+from firstword.agent.llm.messages import new_call_id
 from firstword.pipeline.contracts import ToolCall
 from firstword.pipeline.errors import FirstwordError
 
@@ -97,7 +97,7 @@ class CallConstraint:
                 "the embedded model did not finish its tool call; raise max_tokens, or ask more simply"
             )
         written = dict.fromkeys(text.decode() for _, text in self._matcher.get_captures())
-        return [ToolCall(f"call_{uuid.uuid4().hex[:24]}", *text.split(self._middle, 1)) for text in written]
+        return [ToolCall(new_call_id(), *text.split(self._middle, 1)) for text in written]
 
 
 def _closed(schema: Any) -> Any:

@@ -1,6 +1,5 @@
 """Turns a conversation into the tokens of a prompt that fits the embedded model's context."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -11,7 +10,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from firstword.agent.llm.chat_template import ChatTemplate, Tools
-from firstword.agent.llm.messages import text_of
+from firstword.agent.llm.messages import parsed_json, text_of
 from firstword.pipeline.contracts import Message
 from firstword.pipeline.errors import FirstwordError
 
@@ -128,10 +127,7 @@ def calls_in(message: Message) -> list[dict[str, Any]]:
     calls = []
     for function in (call.get("function") or {} for call in message.get("tool_calls") or ()):
         arguments = function.get("arguments")
-        try:
-            arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-        except (ValueError, RecursionError):
-            arguments = None
+        arguments = parsed_json(arguments) if isinstance(arguments, str) else arguments
         calls.append(
             {"name": function.get("name") or "", "arguments": arguments if isinstance(arguments, dict) else {}}
         )
@@ -153,7 +149,12 @@ def _split(messages: list[Message]) -> tuple[list[Message], list[list[Message]]]
             turns.append(context)
         kept: Message = {"role": role, "content": text_of(message.get("content"))}
         if calls := calls_in(message):
-            kept["tool_calls"] = [{"type": "function", "function": call} for call in calls]
+            pairs = zip(message["tool_calls"], calls, strict=True)
+            kept["tool_calls"] = [
+                {"id": entry.get("id"), "type": "function", "function": call} for entry, call in pairs
+            ]
+        if role == "tool":
+            kept["tool_call_id"] = message.get("tool_call_id")
         (turns[-1] if turns else system).append(kept)
     return system, turns
 
@@ -164,7 +165,7 @@ def _roles(messages: list[Message]) -> list[str]:
 
 
 def _text_and_calls(message: Message) -> str:
-    return f"{message['content']}{message.get('tool_calls', '')}"
+    return f"{message['content']}{calls_in(message) or ''}"
 
 
 def _concise(schema: Any) -> Any:

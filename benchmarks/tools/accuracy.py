@@ -17,10 +17,12 @@ import time
 import anyio
 from toolsets import SETS
 
+from firstword.agent import Session
 from firstword.agent.llm import choose_llm
 from firstword.agent.llm.local import TOOL_LLM
+from firstword.agent.llm.messages import call_entry
 from firstword.agent.settings import SYSTEM
-from firstword.agent.tools import Tool, as_message
+from firstword.agent.tools import function_tool
 from firstword.pipeline.contracts import ToolCall
 
 JSON = re.compile(r'[{}\[\]]|":|tool_call|tool_response')
@@ -48,9 +50,9 @@ async def converse(llm, messages, tools):
         if not new:
             break
         calls += new
-        messages = [*messages, {"role": "assistant", "content": None, "tool_calls": [*map(as_message, new)]}]
+        messages = [*messages, {"role": "assistant", "content": None, "tool_calls": [*map(call_entry, new)]}]
         for call in new:
-            result = await tools[call.name].run(call.arguments)
+            result = await tools[call.name].run(call.arguments, None)
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
     return calls, words, times
 
@@ -67,7 +69,7 @@ def called_rightly(request, calls):
 
 async def trials(llm, name, history, every=1):
     functions, requests = SETS[name]
-    tools = {tool.name: tool for tool in map(Tool, functions)}
+    tools = {function.__name__: function_tool(function, Session) for function in functions}
     before = [{"role": "system", "content": SYSTEM}, *(HISTORY if history else [])]
     start = time.perf_counter()
     await llm.prepare(before, tools=[tool.declaration for tool in tools.values()])

@@ -5,12 +5,15 @@ benchmarks/tools/accuracy.py measures a real model's choices.
 
 import datetime
 import json
+import runpy
+from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 import pydantic
 import pytest
 
+from firstword.agent import load_settings
 from firstword.agent.llm import choose_llm, smollm
 from firstword.agent.llm.chat_template import CallSyntax, ChatTemplate
 from firstword.agent.llm.convert import converted
@@ -228,6 +231,11 @@ async def test_a_model_that_cannot_call_tools_names_one_that_can_and_still_reads
 def test_well_known_models_say_whether_they_call_tools_without_loading():
     known = {"local": False, TOOL_LLM: True, "local:Qwen/Qwen3-0.6B": True, "local:someone/else": None}
     assert {spec: choose_llm(spec).calls_tools for spec in known} == known
+
+
+def test_the_example_and_the_preset_name_the_model_that_calls_tools():
+    example = runpy.run_path(Path(__file__).parents[3] / "examples/keyless_tools.py")
+    assert example["agent"].settings.llm == load_settings("tools").llm == TOOL_LLM
 
 
 def test_the_syntax_of_a_call_is_found_from_the_template():
