@@ -97,7 +97,8 @@ class CallConstraint:
                 "the embedded model did not finish its tool call; raise max_tokens, or ask more simply"
             )
         written = dict.fromkeys(text.decode() for _, text in self._matcher.get_captures())
-        return [ToolCall(new_call_id(), *text.split(self._middle, 1)) for text in written]
+        parts = (text.partition(self._middle) for text in written)
+        return [ToolCall(new_call_id(), name, arguments) for name, _, arguments in parts]
 
 
 def _closed(schema: Any) -> Any:

@@ -14,6 +14,7 @@ from firstword.agent.llm.embedded_model import EmbeddedModel
 from firstword.agent.llm.prompts import calls_in
 from firstword.pipeline.contracts import Message, ToolCall
 from firstword.pipeline.inference.decoder import SHORT_STEP_TOKENS, STEP_TOKENS, Decoder
+from firstword.pipeline.streams import BUSY
 
 Logits: TypeAlias = NDArray[np.float32]
 
@@ -107,7 +108,7 @@ class Generation:
         while not constraint.finished and len(written) < limit:
             written += constraint.choose((yield from self._logits(written)))
             written += constraint.forced()
-            yield ""
+            yield BUSY
         return constraint.calls()
 
     def _logits(self, after_prompt: list[int]) -> Generator[str, None, Logits]:

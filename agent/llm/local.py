@@ -13,6 +13,7 @@ from firstword.agent.llm.convert import cache_entry, converted
 from firstword.pipeline.contracts import Message, ToolCall
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.inference import workers
+from firstword.pipeline.streams import BUSY
 from firstword.pipeline.trace.marks import add_usage
 
 if TYPE_CHECKING:
@@ -128,6 +129,7 @@ class LocalLLM:
                     read, written = len(generation.prompt), len(generation.written)
                     if item:
                         lasts_until = (lasts_until or anyio.current_time()) + SPOKEN_TOKEN_S
+                    if item or item is BUSY:
                         yield item
             finally:
                 self._replies -= 1

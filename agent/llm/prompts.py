@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from firstword.agent.llm.chat_template import ChatTemplate, Tools
 from firstword.agent.llm.messages import parsed_json, text_of
+from firstword.agent.llm.remote import PromptTooLong
 from firstword.pipeline.contracts import Message
 from firstword.pipeline.errors import FirstwordError
 
@@ -79,9 +80,11 @@ class Prompts:
                 return turns, tokens
             if len(turns) <= 1:
                 length = f"{len(text):,} characters" if tokens is None else f"{len(tokens)} tokens"
-                raise FirstwordError(
+                raise PromptTooLong(
                     f"the prompt{' with its tools' if tools else ''} is {length} long and the embedded model has room "
-                    f"for {room}{' tokens' if tokens is None else ''}; shorten it, or choose a server with --llm"
+                    f"for {room}{' tokens' if tokens is None else ''}; shorten it, or choose a server with --llm",
+                    None,
+                    "",
                 )
             turns = turns[-1:] if tokens is None else turns[1:]
 

@@ -12,7 +12,7 @@ from firstword.agent.llm.convert import converted
 from firstword.agent.llm.embedded_model import EmbeddedModel
 from firstword.agent.llm.generation import LOOP_TOKENS, Generation, choose_token
 from firstword.agent.llm.local import own_cache
-from firstword.pipeline.errors import FirstwordError
+from firstword.agent.llm.remote import PromptTooLong
 from firstword.pipeline.inference import workers
 from firstword.pipeline.inference.decoder import STEP_TOKENS, Decoder, _shared_length
 from firstword.pipeline.trace.marks import Marks
@@ -106,7 +106,7 @@ async def test_a_prompt_past_the_context_is_refused_unread_and_costs_the_next_tu
     steps.clear()
     await llm.prepare([{**long, "role": "system"}, long])
     await llm.prepare([*before, long])
-    with pytest.raises(FirstwordError, match=f"has room for {llm.context_tokens}.*; shorten it"):
+    with pytest.raises(PromptTooLong, match=f"has room for {llm.context_tokens}.*; shorten it"):
         await answer(llm, *before, long)
     assert not steps
     assert "Paris" in await answer(llm, *before, long, FRANCE)  # a client may leave it in the conversation
