@@ -127,6 +127,8 @@ async def _gpu(settings: Settings) -> Outcome:
     from firstword.pipeline.inference.sessions import onnxruntime
 
     meant = providers.resolve(settings.device, onnxruntime)
+    if providers.has_unusable_gpu(onnxruntime):
+        return "note", f"there is an NVIDIA GPU, but local models run on the CPU: {providers.NO_CUDA_BUILD}"
     if not providers.in_use:
         return "ok", f"no local model was loaded; one would ask for {providers.NAMES[meant]}"
     detail = f"local models run on {', '.join(providers.NAMES[device] for device in sorted(providers.in_use))}"
@@ -154,7 +156,7 @@ async def _link(link: Link[Any]) -> Outcome:
         async with backend:
             await backend.check()
         return "ok", f"{link.name}: the server answers, and does not refuse the key"
-    if link.name.partition(":")[0].lower() in (*CLOUD, "http", "https"):  # it opens even while its service is down
+    if link.name.partition(":")[0].lower() in (*CLOUD, "http", "https", "wyoming"):  # it opens even while down
         with anyio.move_on_after(VOICE_ANSWERS_S):
             async with backend:
                 await try_out(backend)

@@ -62,7 +62,7 @@ async def test_a_plug_in(plugin, spec):
 @pytest.mark.parametrize(
     ("spec", "language", "words"),
     [
-        ("wisper", "en", "unknown transcriber 'wisper'; choose whisper.*azure, ears"),
+        ("wisper", "en", "unknown transcriber 'wisper'; choose whisper.*azure, wyoming://HOST:PORT, ears"),
         ("", "en", "unknown transcriber"),
         ("my_ears:blocking", "en", "async def transcribe"),
         ("http://", "en", "not a valid address"),
@@ -102,6 +102,11 @@ async def test_each_check_fails_a_transcriber_that_makes_words_up(check):
 
         def feed(self, samples):
             pass
+
+        def start_transcription(self):
+            return self
+
+        draft = final = __call__
 
     with pytest.raises(AssertionError, match="Thanks for watching"):
         await check(MakesWordsUp(), Utterance(said("open"), "open"), Utterance(said("close"), "close"))
