@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ import anyio
 from firstword.agent import user_code
 from firstword.agent.backends import Backends, label, listed, llm_for, members, voice_for
 from firstword.agent.description import Description, Hooks
-from firstword.agent.llm.capabilities import takes_tools
+from firstword.agent.llm.capabilities import prepare, takes_tools
 from firstword.agent.llm.local import TOOL_LLM, LocalLLM
 from firstword.agent.settings import Settings
 from firstword.agent.tools import Tool
@@ -74,9 +73,8 @@ class Setup:
 
     async def prepare(self, messages: list[Message], tools: list[dict[str, Any]], limit_s: float = PREPARE_S) -> None:
         if isinstance(self.llm, Prepares):
-            keywords = {"tools": tools} if tools and "tools" in inspect.signature(self.llm.prepare).parameters else {}
             what = f"the backend {label(self.llm)}"
-            await user_code.limited(what, limit_s, partial(self.llm.prepare, messages, **keywords))
+            await user_code.limited(what, limit_s, partial(prepare, self.llm, messages, tools))
 
 
 class Runtime(anyio.AsyncContextManagerMixin):

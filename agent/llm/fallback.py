@@ -7,7 +7,7 @@ from typing import Any
 
 import anyio
 
-from firstword.agent.llm.capabilities import ASSUMED_CONTEXT_TOKENS, stated_context, takes_tools
+from firstword.agent.llm.capabilities import ASSUMED_CONTEXT_TOKENS, prepare, stated_context, takes_tools
 from firstword.agent.llm.remote import PromptTooLong
 from firstword.agent.llm.running import DeadlineMissed, RunningRequest
 from firstword.agent.llm.seam import Seam
@@ -36,20 +36,20 @@ class FallbackLLM(Chain[LanguageModel]):
         stated = [stated_context(link.backend) for link in self.links if link.is_open]
         return min(tokens or ASSUMED_CONTEXT_TOKENS for tokens in stated) if any(stated) else None
 
-    async def prepare(self, messages: list[Message], /) -> None:
+    async def prepare(self, messages: list[Message], /, tools: Sequence[dict[str, Any]] = ()) -> None:
         """All get ready, since a stand-in is needed at no notice."""
 
-        async def prepare(llm: Prepares) -> None:
+        async def quietly(llm: Prepares) -> None:
             try:
                 with contained():
-                    await llm.prepare([dict(message) for message in messages])
+                    await prepare(llm, messages, tools)
             except Exception as error:  # if it matters, a turn meets it too, and reports it
                 logger.debug("an LLM could not prepare: %s", describe(error))
 
         async with anyio.create_task_group() as tasks:
             for link in self.links:
                 if link.ready and isinstance(link.backend, Prepares):
-                    tasks.start_soon(prepare, link.backend)
+                    tasks.start_soon(quietly, link.backend)
 
     async def chance_of_ending(self, messages: list[Message], /) -> float:
         llm = self.first
