@@ -82,7 +82,7 @@ def churn(calls: int) -> None:
 
         async def show(label: object) -> None:
             async with webrtc_caller.http_to(server.url) as http:
-                for _ in range(90):  # a caller who vanishes is given up after about 35 s
+                for _ in range(60):
                     if not (sessions := (await http.get("/healthz")).json()["sessions"]):
                         break
                     await asyncio.sleep(1)
@@ -92,12 +92,11 @@ def churn(calls: int) -> None:
 
         async def run() -> None:
             print("| After calls | Sessions | MB | Threads | Open files and sockets |\n|---|---|---|---|---|")
-            await webrtc_caller.churn(server.url, BATCH // 2)  # the libraries load, and buffers grow, once
+            await webrtc_caller.churn(server.url, BATCH)  # the libraries load, and buffers grow, once
             await show("a warm-up")
             for done in range(0, calls, BATCH):
                 await webrtc_caller.churn(server.url, min(BATCH, calls - done))
-                if done + BATCH >= calls or not done:
-                    await show(min(done + BATCH, calls))
+                await show(min(done + BATCH, calls))
 
         asyncio.run(run())
 

@@ -11,6 +11,8 @@ paced = Agent("paced")
 def __getattr__(name: str) -> Agent:
     if name != "churned":
         raise AttributeError(name)
+    from firstword.agent.server import webrtc
     from tests.agent.server.webrtc_caller import agent
 
+    webrtc.CONNECT_S, aioice.ice.CONSENT_INTERVAL = 3, 0.5  # or the calls that are waiting to be given up would pile up
     return agent

@@ -38,10 +38,10 @@ OPUS_RATE, BIT_RATE = 48_000, 40_000
 REORDERED = 4  # packets that may overtake a missing one before it counts as lost
 LONGEST_LOSS_S = 0.4  # that is filled with silence
 SENDING_S = 0.035  # from a word to its arrival here, besides the network: the codec, one packet's wait, and resampling
-PLAYING_S = 0.06  # what a browser's jitter buffer and the codec are taken to add
+PLAYING_S = 0.11  # what the codec, Chromium's jitter buffer and its sound device add, as a recording showed
 LONGEST_TRIP_S = 1.0
 FAREWELL_S = 0.3  # for the last words to leave that buffer, and the last events to arrive
-CLOSE_S = 2.0
+CLOSE_S, ICE_POLL_S = 2.0, 0.05
 
 
 class Peer(anyio.AsyncContextManagerMixin):
@@ -115,7 +115,18 @@ class Peer(anyio.AsyncContextManagerMixin):
             yield self
         finally:
             with anyio.move_on_after(CLOSE_S, shield=True):
-                await self._connection.close()
+                await self._close()
+
+    async def _close(self) -> None:
+        connection = self._connection
+        secured = [each.transport for each in connection.getReceivers()]
+        secured += [connection.sctp.transport] if connection.sctp else []
+        unfinished = {each.transport for each in secured if each.state == "new"}
+        await connection.close()
+        # aioice looks every 20 ms whether ICE is done. If it was, it starts a task even after the close, and for good.
+        await anyio.sleep(ICE_POLL_S if unfinished else 0)
+        for ice in unfinished:
+            await ice._connection.close()
 
     def _leave(self) -> None:
         self._left.set()

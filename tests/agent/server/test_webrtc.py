@@ -44,7 +44,9 @@ def server(llm=None, *, token=None, agent=None, **settings):
 def _nothing_goes_wrong_unseen(caplog):
     yield
     gc.collect()  # asyncio reports a failed task when it is collected
-    assert [each.getMessage() for each in caplog.get_records("call") if each.levelname == "ERROR"] == []
+    errors = [each.getMessage() for each in caplog.get_records("call") if each.levelname == "ERROR"]
+    # aiortc may send a lost packet again just as it finds that the other side has vanished, and not await that.
+    assert [error for error in errors if "RTCSctpTransport._transmit" not in error] == []
 
 
 @pytest.mark.anyio
@@ -184,7 +186,10 @@ async def connected(dialling):
 
 @pytest.mark.peers
 @pytest.mark.anyio
-async def test_it_conforms_over_a_real_connection(dialling):
+async def test_it_conforms_over_a_real_connection(dialling, monkeypatch):
+    monkeypatch.setattr(
+        "firstword.agent.transports.webrtc.peer.PLAYING_S", 0.15
+    )  # this caller holds more than a browser
     for check in conformance.CHECKS:
         await check(lambda: connected(dialling))
 
