@@ -4,17 +4,21 @@ import codecs
 import io
 import json
 import os
+import threading
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace.records import VERSION, VERSION_KEY, Record, decode, encode
 
 logger = get_logger(__name__)
 
 OPENING = f'{{"{VERSION_KEY}"'
+MOST_WAITING = 1_000  # turns
+EXIT_WITHIN_S = 2.0
 LONG_LINE = 2**24  # more is read only of a turn, since another kind of file may have no line ends
 
 
@@ -62,6 +66,42 @@ class TraceWriter:
                 raise FirstwordError(f"{self._path} holds something other than a trace; give the trace another path")
             file.seek(-1, os.SEEK_END)
             return file.read(1) != b"\n"
+
+
+class BackgroundWriter:
+    """Appends from a thread, so that a slow or broken disk neither delays nor fails the program that is traced."""
+
+    def __init__(self, path: str | os.PathLike[str], *, text: bool = True) -> None:
+        self._path, self._text = Path(os.path.expanduser(path)).absolute(), text  # noqa: PTH111 - this never raises
+        self._waiting: deque[Record] = deque(maxlen=MOST_WAITING)
+        self._lock = threading.Lock()
+        self._writing = self._failing = False
+
+    def write(self, record: Record) -> None:
+        with self._lock:
+            self._waiting.append(record)
+            if not self._writing:
+                thread = threading.Thread(target=self._write_all, name="firstword-trace", daemon=True)
+                thread.start()
+                self._writing = True
+                # The program's exit waits for this second thread, and so for the disk, but not for ever.
+                threading.Thread(target=thread.join, args=(EXIT_WITHIN_S,), daemon=False).start()
+
+    def _write_all(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._writing = False
+                    return
+                record = self._waiting.popleft()
+            try:
+                with TraceWriter(self._path, text=self._text) as trace:
+                    trace.write(record)
+                self._failing = False
+            except Exception as error:
+                if not self._failing:
+                    logger.warning("Turns are missing from the trace: %s", describe(error))
+                self._failing = True
 
 
 def read_trace(path: str | os.PathLike[str]) -> Iterator[Record]:

@@ -1,11 +1,12 @@
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from firstword.pipeline.trace import read_trace, record_turn, stage
+from firstword.pipeline.trace import read_trace, record_turn, stage, start_turn
 
 RATE = 8000
 SOUND = np.concatenate([np.zeros(RATE // 50), np.full(RATE * 2 // 25, 0.25)])  # 20 ms of silence, 80 ms of sound
@@ -13,8 +14,8 @@ SOUND = np.concatenate([np.zeros(RATE // 50), np.full(RATE * 2 // 25, 0.25)])  #
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=50.0)
-    fake = SimpleNamespace(perf_counter=lambda: clock.now, time=lambda: 1_700_000_000.0)
+    clock = SimpleNamespace(now=50.0, unix=lambda: 1_700_000_000.0 + clock.now)
+    fake = SimpleNamespace(perf_counter=lambda: clock.now, time=clock.unix)
     monkeypatch.setattr("firstword.pipeline.trace.recorder.time", fake)
     return clock
 
@@ -65,3 +66,35 @@ with record_turn() as recorder:
 print(recorder.turn.ttfaw_ms is not None)
 """
     assert subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True).stdout == "True\n"
+
+
+def test_a_turn_starts_in_the_past_and_is_marked_from_other_threads(clock, tmp_path):
+    def later(seconds, call, *arguments, **keywords):
+        clock.now += seconds
+        thread = threading.Thread(target=call, args=arguments, kwargs=keywords)
+        thread.start()
+        thread.join()
+
+    recorder = start_turn(tmp_path / "t.jsonl", started=clock.unix() - 0.25, variant="new")
+    recorder.begin("transcribe")
+    later(0.3, recorder.end, "transcribe", at=clock.unix() + 0.1)
+    later(0, recorder.token, "Hello")
+    later(0.05, recorder.begin, "tts")
+    later(0.05, recorder.begin, "tts")
+    later(0.05, recorder.audio, SOUND, RATE)
+    later(0.1, recorder.audio, np.repeat(SOUND, 2), 2 * RATE)
+    later(0.15, recorder.audio, SOUND, RATE)
+    later(0, recorder.finish, interrupted=True)
+    recorder.token("too late")
+    recorder.finish(error="too late")
+
+    [saved] = read_trace(tmp_path / "t.jsonl")
+    waits = {"endpoint": 250, "transcribe": 100, "llm_first_token": 200, "chunk": 50, "tts": 100, "leading_silence": 20}
+    assert saved.turn.waits == waits | {"playback": 0, "other": 0}
+    assert (saved.turn.stall_ms, saved.turn.reply, saved.turn.interrupted, saved.variant) == (50, "Hello", True, "new")
+    assert saved.turn.summary() == recorder.turn.summary()
+
+
+def test_a_start_on_another_clock_is_refused():
+    with pytest.raises(ValueError, match=r"time\.time"):
+        start_turn(started=1234.5)
