@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from firstword.agent.profile.summary import Summary, stats
 from firstword.pipeline.trace.names import OCCASIONAL_WAITS, unmeasured
 
@@ -28,7 +30,7 @@ def judge(summary: Summary, name: str, limit_ms: float) -> Verdict:
         text = unmeasured(name, summary.main.names)
     else:
         met = p95 <= limit_ms
-        text = f"{name} is {p95:,.1f} ms at p95, {'within' if met else 'over'} its budget of {limit_ms:g} ms"
+        text = f"{name} is {p95:z,.1f} ms at p95, {'within' if met else 'over'} its budget of {limit_ms:g} ms"
     return Verdict(name, summary.name, limit_ms, p95, met, f"{summary.name}: {text}" if summary.name else text)
 
 
@@ -37,6 +39,9 @@ def _p95(summary: Summary, name: str) -> float | None:
         return None
     if name in ("ttfaw", "stall"):
         return stats(summary.main.ttfaw if name == "ttfaw" else summary.main.stalls)["p95"]
+    taking = {"talk_over": summary.turn_taking.talk_overs, "stop": summary.turn_taking.stops}
+    if times := taking.get(name):
+        return stats(np.array(times))["p95"]
     for timings in (summary.main, summary.cold):  # only cold turns load or connect
         if name in timings.names:
             return stats(timings.wait(name))["p95"]

@@ -13,6 +13,7 @@ from firstword.agent.profile.summary import Column
 from firstword.pipeline.trace import Span, Turn
 from firstword.pipeline.trace.names import KNOWN_WAITS
 
+CALL_LANES = ("response", "filler", "caller", "agent")
 SPARE_COLORS = 4
 FEWEST_BINS, MOST_BINS = 20, 60
 MOST_MARKS = 300  # in one lane of a timeline
@@ -68,12 +69,21 @@ def lanes(turn: Turn, until_ms: float) -> dict[str, list[Span]]:
     """Each stage's spells of work, in the order in which the stages began."""
     found: dict[str, list[Span]] = {}
     for span in sorted(turn.spans, key=lambda span: span.start_ms):
-        if span.start_ms < until_ms and len(found.setdefault(span.name, [])) < MOST_MARKS:
+        if (
+            span.end_ms >= 0
+            and span.name != "caller"
+            and span.start_ms < until_ms
+            and len(found.setdefault(span.name, [])) < MOST_MARKS
+        ):
             found[span.name].append(span)
     return found
 
 
 def color(wait: str) -> str:
     """The CSS variable for a wait. A name from outside never reaches the style sheet."""
-    name = wait if wait in KNOWN_WAITS else f"spare-{zlib.crc32(wait.encode(errors='replace')) % SPARE_COLORS}"
+    name = (
+        wait
+        if wait in (*KNOWN_WAITS, *CALL_LANES)
+        else f"spare-{zlib.crc32(wait.encode(errors='replace')) % SPARE_COLORS}"
+    )
     return f"var(--{name},var(--other))"

@@ -8,6 +8,7 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -50,6 +51,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def csv_export(path: Path) -> Iterator[Export]:
     """A row for each turn. The rows wait on disk, since the header must name every wait that any turn had."""
+    columns: dict[str, None] = {}
     waits: dict[str, None] = {}
     with replacing(path) as file, tempfile.TemporaryFile("w+") as rows:
 
@@ -65,6 +67,9 @@ def csv_export(path: Path) -> Iterator[Export]:
                 "stall_ms": turn.stall_ms,
                 "last_sample_ms": record.last_sample_ms,
             }
+            call = asdict(record.call) if record.call else {}
+            row |= {"call" if name == "name" else name: value for name, value in call.items()}
+            columns.update(dict.fromkeys(row))
             print(json.dumps([row, turn.waits]), file=rows)
 
         yield add
@@ -73,8 +78,8 @@ def csv_export(path: Path) -> Iterator[Export]:
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
         for number, (row, times) in enumerate(map(json.loads, rows)):
             if number == 0:
-                writer.writerow([*row, *(f"wait_{name}_ms" for name in waits)])
-            writer.writerow([*map(_inert, row.values()), *map(times.get, waits)])
+                writer.writerow([*columns, *(f"wait_{name}_ms" for name in waits)])
+            writer.writerow([*(_inert(row.get(name)) for name in columns), *map(times.get, waits)])
         text.detach()
 
 
@@ -108,7 +113,7 @@ def perfetto_export(path: Path) -> Iterator[Export]:
         def add(record: Record, _: Clip | None) -> None:
             nonlocal origin
             if origin is None:
-                origin = record.turn.started
+                origin = record.turn.started + min([0, *(span.start_ms for span in record.turn.spans)]) / 1000
                 file.write(b'{"displayTimeUnit": "ms", "traceEvents": [\n{"ph": "M", "name": "firstword", "pid": 1}')
             turn, zero = record.turn, round((record.turn.started - origin) * 1e6)
 

@@ -10,10 +10,14 @@ SUFFIXES = (".wav", ".flac", ".mp3", ".ogg")
 
 
 def recordings(path: Path) -> list[SoundFile]:
+    return [SoundFile(found) for found in sound_files(path)]
+
+
+def sound_files(path: Path) -> list[Path]:
     """The recording that `path` is, or those in the folder that it is. Empty if it is any other file."""
     path = path.expanduser()
     paths = sorted(found for found in path.iterdir() if found.name[0] != ".") if path.is_dir() else [path]
-    files = [SoundFile(found) for found in paths if found.suffix.lower() in SUFFIXES]
+    files = [found for found in paths if found.suffix.lower() in SUFFIXES]
     if path.is_dir() and not files:
         raise FirstwordError(f"the folder {path} holds no WAV, FLAC, MP3 or Ogg file; give --prompts another")
     return files

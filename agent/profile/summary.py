@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.trace.names import VOICE_WAITS
-from firstword.pipeline.trace.records import Record
+from firstword.pipeline.trace.records import CallTurn, Record
 from firstword.pipeline.trace.turn import rounded
 
 SLOWEST_KEPT = 3
 MOST_ERRORS = 10  # kinds; errors that hold a request's number are all different
 SILENT = "nothing was audible"
+UNANSWERED = "no answer"
 
 Column: TypeAlias = NDArray[np.float64]
 Stats: TypeAlias = dict[str, float]
@@ -123,6 +124,31 @@ class Timings:
         return figures
 
 
+class TurnTaking:
+    """How the agent took turns, where both sides were heard."""
+
+    def __init__(self) -> None:
+        self.unanswered = 0
+        self.talk_overs, self.stops, self.fillers = array("d"), array("d"), array("d")
+
+    @property
+    def talked_over(self) -> int:
+        return int(np.count_nonzero(self.talk_overs))
+
+    def add(self, call: CallTurn, error: str | None) -> None:
+        self.unanswered += bool(error and error.startswith(UNANSWERED))
+        self.talk_overs.append(call.talk_over_ms)
+        self.stops.extend([] if call.stop_ms is None else [call.stop_ms])
+        self.fillers.extend([] if call.filler_ms is None else [call.filler_ms])
+
+    def figures(self) -> dict[str, Any]:
+        if not self.talk_overs:
+            return {}
+        columns = {"talk_over_ms": self.talk_overs, "stop_ms": self.stops, "filler_ms": self.fillers}
+        counts = {"unanswered": self.unanswered, "talked_over": self.talked_over}
+        return counts | {name: stats(np.array(times)) if times else None for name, times in columns.items()}
+
+
 class Summary:
     """All the turns of one variant."""
 
@@ -130,10 +156,15 @@ class Summary:
         self.name, self.settings = name, settings
         self.turns = self.interrupted = 0
         self.warm, self.cold = Timings(), Timings()
+        self.turn_taking = TurnTaking()
         self.errors: Counter[str] = Counter()
         self.by_round: dict[str, float] = {}
         self.mixed = False
         """Whether its turns were run under different settings."""
+
+    @property
+    def label(self) -> str:
+        return self.name or "unnamed"
 
     @property
     def main(self) -> Timings:
@@ -149,6 +180,8 @@ class Summary:
         self.turns += 1
         self.interrupted += turn.interrupted
         self.mixed = self.mixed or record.settings != self.settings
+        if record.call:
+            self.turn_taking.add(record.call, turn.error)
         if error := failure(record):
             self.errors[error if error in self.errors or len(self.errors) < MOST_ERRORS else "other errors"] += 1
         elif turn.ttfaw_ms is not None:
@@ -165,10 +198,25 @@ class Summary:
             "errors": dict(self.errors.most_common()),
             "interrupted": self.interrupted,
             **self.main.figures(),
+            **self.turn_taking.figures(),
             "cold": self.cold.figures() if self.cold else None,
         }
 
 
 def failure(record: Record) -> str | None:
     turn = record.turn
-    return turn.error or (SILENT if turn.ttfaw_ms is None and not turn.interrupted else None)
+    cut_in = record.call and record.call.talk_over_ms
+    return turn.error or (SILENT if turn.ttfaw_ms is None and not turn.interrupted and not cut_in else None)
+
+
+def listed(record: Record) -> dict[str, Any]:
+    """A turn of a call, as `--json` lists it."""
+    keys = ("ttfaw_ms", "waits", "stall_ms", "interrupted", "error", "prompt", "reply")
+    call = asdict(record.call) if record.call else {}
+    return {"variant": record.variant, **call, **{key: getattr(record.turn, key) for key in keys}}
+
+
+def badness(turn: dict[str, Any]) -> float:
+    """Orders listed turns: the slower the worse, and worst those that failed, stalled or talked over the caller."""
+    flawed = turn["error"] or turn["stall_ms"] or turn["talk_over_ms"]
+    return math.inf if flawed else float(turn["ttfaw_ms"] or 0)

@@ -5,13 +5,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from firstword.agent.cli.terminal import plain
 from firstword.agent.profile import wording
 from firstword.agent.profile.results import Findings
+from firstword.agent.profile.summary import badness
 from firstword.agent.profile.wording import ms
+from firstword.agent.terminal import plain
 
 FIGURES = ("mean", "p50", "p95", "p99")
 BAR_WIDTH = 20
+MOST_LISTED = 20
 
 
 def show(findings: Findings) -> None:
@@ -23,12 +25,18 @@ def show(findings: Findings) -> None:
 
     variants = findings.get("ladder") or findings.get("variants") or []
     say(f"{wording.OUTPUTS[findings['output']]}.\n")
+    if turns := findings.get("call_turns"):
+        console.print(_call_turns(turns))
+        if len(turns) > MOST_LISTED:
+            say(f"Those are the worst of {len(turns):,} turns; --report, --csv and --json have them all.", "dim")
+        console.print()
     if variants:
         console.print(_side_by_side(variants))
         say(wording.ladder_gain(findings), "bold")
         for difference in findings.get("differences", ()):
             say(difference["text"], "bold")
         console.print()
+    advised: set[str] = set()
     for figures in findings.get("variants") or [findings]:
         say(f"{figures['name']}: {wording.turn_count(figures)}".removeprefix(": "), "bold")
         if figures["ttfaw_ms"]:
@@ -36,8 +44,8 @@ def show(findings: Findings) -> None:
             say(wording.gap(figures))
         if rate := figures.get("utterances_per_s"):
             say(f"{rate:.1f} utterances a second, one at a time.")
-        for advice in figures["advice"]:
-            say(advice["text"])
+        for advice in wording.advice(figures, advised):
+            say(advice)
         console.print()
     for figures in variants or [findings]:
         for error, count in figures["errors"].items():
@@ -47,6 +55,22 @@ def show(findings: Findings) -> None:
             say(verdict["text"], "green")
     for note in findings["notes"]:
         say(note, "dim")
+
+
+def _call_turns(turns: list[Findings]) -> Table:
+    worst = sorted(range(len(turns)), key=lambda number: -badness(turns[number]))[:MOST_LISTED]
+    several = len({turn["name"] for turn in turns}) > 1
+    table = _table("turn", "ms")
+    table.add_column("", overflow="fold")
+    for turn in (turns[number] for number in sorted(worst)):
+        lines = {"": wording.remarks(turn), "caller: ": turn["prompt"], "filler: ": turn["filler"]}
+        lines["agent: "] = turn["reply"]
+        table.add_row(
+            _text(f"{turn['name']} " * several + wording.clock(turn["at_ms"] / 1000)),
+            "-" if turn["ttfaw_ms"] is None else ms(turn["ttfaw_ms"]),
+            _text("\n".join(who + text for who, text in lines.items() if text)),
+        )
+    return table
 
 
 def _side_by_side(variants: list[Findings]) -> Table:

@@ -1,0 +1,1 @@
+"""Times an agent by calling it."""
