@@ -1,6 +1,7 @@
 """What the report shows of a call: its two lanes of sound, and each turn's audio."""
 
 import io
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,13 +13,13 @@ from numpy.typing import NDArray
 
 from firstword.agent.profile.charts import Axis
 from firstword.agent.profile.recordings.audio_file import RATE, AudioFile
+from firstword.agent.profile.recordings.turns import STALL_S
 from firstword.agent.profile.summary import badness, listed
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace.records import CallTurn, Record
 
 ROW_S = 30
 POINTS_A_SECOND = 20
-RANGE_DB = 36  # what a lane's height stands for
 MOST_ROWS = 300  # two and a half hours
 MOST_PLAYED = 500  # browsers make no more than a thousand players
 BEFORE_S, AFTER_S, LONGEST_CLIP_S = 4.0, 8.0, 30.0
@@ -111,22 +112,29 @@ def _rows(audio: AudioFile, caller: int, turns: Sequence[ShownTurn], most: int) 
         for start in range(0, min(levels.shape[1], most * step), step)
     ]
     for turn in turns:
-        start, end, label, kind = _gap(turn)
-        for row in rows[max(0, int(start // ROW_S)) : int(end // ROW_S) + 1]:
-            box = Axis(row.start_s, row.start_s + ROW_S, 1).box(start, end)
-            is_middle = row.start_s <= (start + end) / 2 < row.start_s + ROW_S
-            row.gaps.append(Gap(box, label if is_middle else "", kind, turn.number))
+        for start, end, label, kind in (_gap(turn), *_stalls(turn)):
+            for row in rows[max(0, int(start // ROW_S)) : int(end // ROW_S) + 1]:
+                box = Axis(row.start_s, row.start_s + ROW_S, 1).box(start, end)
+                is_middle = row.start_s <= (start + end) / 2 < row.start_s + ROW_S
+                row.gaps.append(Gap(box, label if is_middle else "", kind, turn.number))
     return rows
 
 
 def _gap(shown: ShownTurn) -> tuple[float, float, str, str]:
     turn, at = shown.record.turn, shown.call.at_ms / 1000
     if turn.ttfaw_ms is not None:
-        kind = "flawed" if shown.call.talk_over_ms or turn.stall_ms else "wait"
+        kind = "flawed" if shown.call.talk_over_ms else "wait"
         return at, at + turn.ttfaw_ms / 1000, f"{turn.ttfaw_ms:,.0f}", kind
     if turn.error:
         return at, at + 2, "none", "flawed"
     return at - shown.call.talk_over_ms / 1000, at, "cut in", "flawed"
+
+
+def _stalls(shown: ShownTurn) -> list[tuple[float, float, str, str]]:
+    at = shown.call.at_ms
+    speech = [span for span in shown.record.turn.spans if span.name == "agent"]
+    gaps = [((at + one.end_ms) / 1000, (at + other.start_ms) / 1000) for one, other in itertools.pairwise(speech)]
+    return [(start, end, "", "flawed") for start, end in gaps if end - start >= STALL_S]
 
 
 def _levels(audio: AudioFile, seconds: float) -> NDArray[np.int64]:
@@ -139,9 +147,8 @@ def _levels(audio: AudioFile, seconds: float) -> NDArray[np.int64]:
         rest, seconds = rest[:, whole:], seconds - block.shape[1] / RATE
         if seconds <= 0:
             break
-    decibels = 20 * np.log10(np.concatenate(found, axis=1) + 1e-6)
-    heights = np.clip(1 + (decibels - decibels.max(initial=-40)) / RANGE_DB, 0, 1) ** 1.5
-    levels: NDArray[np.int64] = np.rint(10 * heights).astype(np.int64)
+    heights = np.concatenate(found, axis=1)
+    levels: NDArray[np.int64] = np.rint(10 * heights / heights.max(initial=0.01)).astype(np.int64)
     return levels
 
 

@@ -24,6 +24,7 @@ from firstword.agent.profile.calls.requests import recorded_request
 from firstword.agent.profile.calls.speaker import Speaker
 from firstword.agent.profile.calls.twilio import stream_for
 from firstword.agent.profile.calls.waits import split_by_events
+from firstword.agent.settings import load_settings
 from tests.agent.profile.agents import RealtimeAgent, TwilioAgent
 from tests.agent.profile.planted_calls import chime
 from tests.agent.server.running import running
@@ -249,7 +250,7 @@ def test_a_curve_of_latency_against_load(profile, asked):
 
 @pytest.mark.peers
 def test_our_own_server_is_called_in_a_local_voice(profile):
-    with running(llm="paced") as url:
+    with running(load_settings(llm="paced")) as url:
         assert profile("--call", f"{url}/v1/realtime", "--turns", 1, "--json") == 0
     [turn] = profile.json["call_turns"]
     assert "sky" in turn["prompt"]

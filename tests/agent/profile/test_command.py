@@ -63,6 +63,13 @@ def test_a_run_in_which_every_turn_fails_is_a_failure(profile):
     assert "out of order" in Path("r").read_text(encoding="utf-8")
 
 
+def test_a_trace_with_a_variant_that_only_failed_is_reported_on(profile):
+    assert profile(Path(__file__).parents[2] / "released" / "trace-1.jsonl", "--report", "r.html") == 0
+    assert "1 failed: failed; the trace leaves out" in profile.out
+    assert profile(save("t.jsonl", [record(variant="a", error="no"), record(variant="b")]), "--json") == 0
+    assert (profile.json["name"], profile.json["variants"][0]["failed"]) == ("b", 1)
+
+
 @pytest.mark.parametrize(("budget", "status"), [("ttfaw=300", 0), ("ttfaw=200", 1), ("tss=300", 1)])
 def test_a_budget_sets_the_exit_status(profile, budget, status):
     assert profile(save("t.jsonl", [record()]), "--budget", budget) == status

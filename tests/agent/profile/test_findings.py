@@ -1,8 +1,11 @@
+import re
 import tracemalloc
 
 import numpy as np
 import pytest
 
+from firstword.agent.profile.report import render
+from firstword.agent.profile.terminal import show
 from firstword.agent.profile.texts import varied_texts
 from tests.agent.profile.planted import OURS, record, results_of
 
@@ -99,3 +102,44 @@ def test_the_voice_gets_a_thousand_different_texts_from_short_to_long():
     assert len(set(texts)) == 1000
     assert min(map(len, texts)) == 5
     assert max(map(len, texts)) > 200
+
+
+@pytest.mark.parametrize(
+    ("wait", "source", "names"),
+    [
+        ("endpoint", None, ("patience", "end_of_turn_model", "end_of_turn_ms")),
+        ("transcribe", None, ("--transcriber",)),
+        ("context", None, ("context function", "context_deadline_ms")),
+        ("reasoning", None, ("llm_parameters", "reasoning_effort")),
+        ("endpoint", "pipecat", ("stop_secs",)),
+        ("endpoint", "livekit", ("min_delay",)),
+        ("endpoint", "call", ("silence_duration_ms",)),
+    ],
+)
+def test_advice_names_the_settings_of_what_was_measured(wait, source, names):
+    settings = {"source": source} if source else OURS
+    [advice] = results_of([record({wait: 500.0}, settings=settings)]).findings({})["advice"]
+    assert all(name in advice["text"] for name in names)
+
+
+def test_no_remedy_is_given_twice_and_no_zero_is_negative(capsys):
+    usual, slow = {"llm_first_token": 300.0, "tts": 200.0, "playback": -0.01}, {"llm_first_token": 400.0, "tts": 900.0}
+    turns = [
+        record(waits | {"other": shift}, variant=name, round=f"r{number}")
+        for name, shift in (("a", 0.02), ("b", 0.0))
+        for number, waits in enumerate([usual] * 9 + [slow])
+    ]
+    results = results_of(turns)
+    show(found := results.findings({}))
+    assert sum("Use a faster voice" in advice["text"] for advice in found["advice"]) == 1
+    for shown in (capsys.readouterr().out, render(found, results)):
+        assert shown.count("Use a faster voice") == shown.count("nearer LLM") == 1
+        assert not re.search(r"-0\.0(?!\d)", shown)
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "noise"), (300, "slower")])
+def test_turns_that_share_no_prompts_are_compared_by_their_medians(shift, verdict):
+    random = np.random.default_rng(1)
+    turns = [record({"tts": ms}, variant=f"+{n}") for n in (-1, shift) for ms in random.normal(900 + n, 100, 40)]
+    [difference] = results_of(turns).findings({})["differences"]
+    assert (difference["verdict"], difference["pairs"]) == (verdict, 0)

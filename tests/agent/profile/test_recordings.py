@@ -129,7 +129,7 @@ def test_a_troubled_call_from_a_folder_with_a_bad_file(profile):
     assert list(found["skipped"]) == [str(Path("calls/bad.mp3"))]
     assert [found[key] for key in ("turns", "failed", "unanswered", "talked_over", "interrupted")] == [3, 1, 1, 1, 1]
     assert [found[key]["p50"] for key in ("ttfaw_ms", "stall_ms", "stop_ms")] == pytest.approx([600, 1200, 900], abs=80)
-    assert found["call_turns"][2]["talk_over_ms"] == near(500)
+    assert found["call_turns"][2]["talk_over_ms"] == pytest.approx(500, abs=80)
     assert [advice["about"] for advice in found["advice"]] == ["p50", "stalls", "talk_over", "stop"]
     assert found["budgets"][0]["p95_ms"] == found["stop_ms"]["p95"]
     assert Path("r.html").read_text(encoding="utf-8").count("<audio") == 3
