@@ -13,7 +13,7 @@ from firstword.agent.cli.flags import Flags, with_flags
 from firstword.agent.cli.signals import Signals
 from firstword.agent.cli.talk import TRANSCRIBER_HELP
 from firstword.agent.cli.terminal import complain, show_json
-from firstword.agent.settings import load_settings
+from firstword.agent.loading import settings_of
 from firstword.pipeline.errors import FirstwordError
 
 COMPARE_HELP = "A variant to compare, such as llm=paced, voice=piper:NAME or config=FILE. Repeatable."
@@ -81,7 +81,7 @@ def profile(
         any_sound=any_sound,
     )
     signals, problems, files = Signals(), list[str](), ExitStack()
-    settings = load_settings(**options.given)
+    settings = settings_of(options.given)
     options.check(settings)
     planned = None if options.saved or options.recording or options.call else plan(options)
 
