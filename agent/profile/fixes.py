@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, TypeAlias
 
+from firstword.agent.llm.services import reasoning_parameter
 from firstword.agent.profile.summary import Summary
 from firstword.pipeline.trace.names import VOICE_WAITS
 
@@ -119,4 +120,6 @@ def fix_for(wait: str, summary: Summary) -> Fix:
 
 
 def _least_reasoning(summary: Summary) -> str:
-    return 'reasoning_effort = "none"'
+    llm, model = summary.settings.get("llm"), summary.settings.get("model")
+    first = llm[0] if isinstance(llm, list) and llm else llm
+    return reasoning_parameter(str(first), str(model) if model else None) or 'reasoning_effort = "none"'

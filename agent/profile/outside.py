@@ -95,7 +95,7 @@ class Outside:
     async def _transcriber(self) -> AsyncIterator[Transcriber | None]:
         """Only the flag asks for one, since the setting always names one."""
         spec = self._options.given.get("transcriber")
-        transcriber = choose_transcriber(spec) if spec else None
+        transcriber = choose_transcriber(spec, language=self._settings.language or "en") if spec else None
         async with AsyncExitStack() as stack:
             if isinstance(transcriber, AbstractAsyncContextManager):
                 with blaming(transcriber), placed(self._settings.device):

@@ -1,13 +1,21 @@
 """Where a call goes, and the one key that may go with it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 from urllib.parse import parse_qsl, urlsplit
 
+import anyio
+from websockets.asyncio.client import ClientConnection
+
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.logs import get_logger
-from firstword.pipeline.network import is_loopback, key_from, tidy
+from firstword.pipeline.net import Service, is_loopback, key_from
+from firstword.pipeline.net.http import tls_context
+from firstword.pipeline.net.service import SHORTEST_REAL_KEY, tidy
+from firstword.pipeline.net.websocket import websocket_to
 from firstword.pipeline.trace.records import without_credentials
 
 logger = get_logger(__name__)
@@ -27,17 +35,40 @@ class Address:
     """A Twilio stream's custom parameters."""
     greets: bool | None = None
     """Whether the agent speaks first, once that is known."""
+    _tls: ssl.SSLContext | None = field(default=None, init=False)
 
     @property
     def label(self) -> str:
         return without_credentials(self.url)
 
+    @property
+    def service(self) -> Service:
+        return Service(
+            name="the agent",
+            kind="agent",
+            base_url=self.url,
+            key=self.key,
+            key_variable="a variable that --key-variable names",
+            if_not_found="check the address; a redirect is not followed, since the key would go with it",
+            if_rejected="check the address and --protocol",
+        )
+
     def safe(self, text: str) -> str:
-        """A server's or a library's words, without anything secret that they may repeat."""
+        """A server's words, without anything secret that they may repeat."""
         url = urlsplit(self.url)
-        for secret in (url.query, url.password, *dict(parse_qsl(url.query)).values(), *self.parameters.values()):
-            text = text.replace(secret, "[hidden]") if secret and len(secret) >= 8 else text
-        return tidy(text, self.key)
+        values = [*dict(parse_qsl(url.query)).values(), *self.parameters.values()]
+        return tidy(
+            text, [self.key, url.password or "", *(value for value in values if len(value) >= SHORTEST_REAL_KEY)]
+        )
+
+    @asynccontextmanager
+    async def connected(self, headers: dict[str, str], url: str = "") -> AsyncIterator[ClientConnection]:
+        """`url` is the socket that a webhook named."""
+        service = replace(self.service, base_url=url or self.url)
+        if service.base_url.startswith("wss") and not self._tls:
+            self._tls = await anyio.to_thread.run_sync(tls_context, service)
+        async with websocket_to(service, "", {}, headers, self._tls) as socket:
+            yield socket
 
 
 def addresses(

@@ -12,7 +12,7 @@ import soundfile
 from firstword.agent.hearing.transcribers import Transcriber
 from firstword.agent.profile.calls.address import Address, Protocol
 from firstword.agent.profile.calls.caller import Call, Manner
-from firstword.agent.profile.calls.line import CLOSE_WITHIN_S, Line, connected
+from firstword.agent.profile.calls.line import Line
 from firstword.agent.profile.calls.realtime import RealtimeLine
 from firstword.agent.profile.calls.requests import Request
 from firstword.agent.profile.calls.twilio import TwilioLine, stream_for
@@ -28,6 +28,7 @@ from firstword.pipeline.trace.turn import Turn, rounded
 SPEAKS_FIRST_S = 2.0  # a Realtime server opens with an event, and a media socket waits for one
 GREETS_WITHIN_S = 3.0
 SETTLE_S = 0.3
+CLOSE_WITHIN_S = 1.0
 
 
 @dataclass
@@ -116,12 +117,12 @@ class Dialer:
         bearer = {"Authorization": f"Bearer {address.key}"} if address.key else {}
         address.protocol = address.protocol or await self._detect()
         if address.protocol == "realtime":
-            return RealtimeLine(await stack.enter_async_context(connected(address.url, bearer)))
+            return RealtimeLine(await stack.enter_async_context(address.connected(bearer)))
         stream = await stream_for(address)
-        return TwilioLine(await stack.enter_async_context(connected(stream.url, stream.headers)), stream)
+        return TwilioLine(await stack.enter_async_context(address.connected(stream.headers, stream.url)), stream)
 
     async def _detect(self) -> Protocol:
-        async with connected(self.address.url, {}) as socket:
+        async with self.address.connected({}) as socket:
             with anyio.move_on_after(SPEAKS_FIRST_S):
                 return "realtime" if "type" in await RealtimeLine(socket).receive() else "twilio"
         return "twilio"

@@ -3,24 +3,18 @@
 import base64
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any, Literal, TypeAlias
-from urllib.parse import urlsplit
 
 import anyio
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
 
 from firstword.agent.profile.calls.speaker import Speaker
 from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.audio.pcm import PcmDecoder
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError, describe
-from firstword.pipeline.network import is_loopback
 
-LARGEST_MESSAGE = 2**24
-CLOSE_WITHIN_S = 1.0
 NEW_AUDIO_S = 0.1  # audio that comes after this long without any begins an answer
 
 Milestone: TypeAlias = Literal["speech_stopped", "transcript", "response", "text", "audio"]
@@ -106,49 +100,3 @@ class Line(ABC):
 
 class HungUp(FirstwordError):
     pass
-
-
-class _Connect(connect):
-    def process_redirect(self, exc: Exception) -> Exception | str:
-        """The key would follow a redirect to another address."""
-        return exc
-
-
-@asynccontextmanager
-async def connected(url: str, headers: dict[str, str]) -> AsyncIterator[ClientConnection]:
-    try:
-        socket = await _Connect(
-            url,
-            additional_headers=headers,
-            proxy=None if is_loopback(urlsplit(url).hostname) else True,
-            compression=None,
-            max_size=LARGEST_MESSAGE,
-            open_timeout=None,
-            ping_interval=None,
-            close_timeout=CLOSE_WITHIN_S,
-        )
-    except InvalidStatus as error:
-        raise refusal(error.response.status_code, bytes(error.response.body or b"")) from error
-    except (OSError, ValueError, EOFError, ImportError, WebSocketException) as error:
-        raise unreachable(error) from error
-    try:
-        yield socket
-    finally:
-        with anyio.move_on_after(CLOSE_WITHIN_S, shield=True):
-            await socket.close()
-        socket.transport.abort()
-
-
-def unreachable(error: Exception) -> FirstwordError:
-    return FirstwordError(f"cannot connect ({describe(error)}); check the address, and that the server is running")
-
-
-def refusal(status: int, body: bytes) -> FirstwordError:
-    if status in (401, 403):
-        return FirstwordError(f"it refused the call ({status}); name the variable with its key in --key-variable")
-    if 300 <= status < 400:
-        return FirstwordError(f"it redirects the call ({status}), and a key must not follow; call the new address")
-    try:
-        return FirstwordError(f"it refused the call ({status}): {json.loads(body)['error']['message']}")
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return FirstwordError(f"it refused the call ({status}); check the address, and how many calls it takes")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from firstword.agent.agent import Agent
 from firstword.agent.profile.exports import resampled
 from firstword.agent.profile.recordings.audio_file import RATE, AudioFile
 from firstword.agent.profile.recordings.levels import FRAME_S, powers, smoothed
 from firstword.agent.profile.recordings.speech import SpeechFinder, Stretch
 from firstword.agent.profile.sound import Sound
+from firstword.agent.profile.variants import Variant
 from firstword.agent.settings import Settings
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError
@@ -60,9 +60,8 @@ def recorded_request(path: Path) -> Request:
 async def spoken_requests(texts: Sequence[str], settings: Settings) -> dict[str, Request]:
     sound, requests = Sound(), {}
     voice = {name: getattr(settings, name) for name in ("voice", "speed", "device", "precision")}
-    agent = Agent(llm=False, sink=sound.sink(settings), chunking="whole", stream_audio=False, **voice)
-    agent.settings = replace(agent.settings, trace=None, budgets={})
-    async with agent:
+    caller = Variant("caller", voice | {"llm": False, "chunking": "whole", "stream_audio": False})
+    async with caller.agent(sound.sink(settings)) as agent:
         for text in dict.fromkeys(texts):
             turn = await agent.say(text)
             if (clip := sound.take()) is None or turn.error:

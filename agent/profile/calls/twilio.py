@@ -14,10 +14,10 @@ import httpx2
 from websockets.asyncio.client import ClientConnection
 
 from firstword.agent.profile.calls.address import Address
-from firstword.agent.profile.calls.line import Line, refusal, unreachable
+from firstword.agent.profile.calls.line import Line
 from firstword.pipeline.contracts import Samples
-from firstword.pipeline.errors import FirstwordError
-from firstword.pipeline.network import is_loopback
+from firstword.pipeline.errors import FirstwordError, describe
+from firstword.pipeline.net import is_loopback
 
 ACCOUNT = "AC" + "0" * 32
 NUMBERS = {"From": "+15555550100", "To": "+15555550101"}  # numbers that are kept for fiction
@@ -37,7 +37,7 @@ async def stream_for(address: Address) -> Stream:
     if address.url.startswith("ws"):
         return Stream(address.url, _signed(address.key, address.url, {}), address.parameters, call)
     form = {"AccountSid": ACCOUNT, "CallSid": call, "CallStatus": "ringing", "Direction": "inbound", **NUMBERS}
-    twiml = await _post(address.url, form, _signed(address.key, address.url, form))
+    twiml = await _post(address, form, _signed(address.key, address.url, form))
     try:
         stream = ElementTree.fromstring(twiml).find("Connect/Stream")
         url = "" if stream is None else stream.get("url", "")
@@ -53,19 +53,21 @@ async def stream_for(address: Address) -> Stream:
     return Stream(url, _signed(address.key if same else "", url, {}), parameters, call)
 
 
-async def _post(url: str, form: dict[str, str], headers: dict[str, str]) -> bytes:
+async def _post(address: Address, form: dict[str, str], headers: dict[str, str]) -> bytes:
+    url = address.url
+
     def post() -> bytes:  # making a client takes long enough to delay the other calls' audio
         trust_env = not is_loopback(urlsplit(url).hostname)
         with httpx2.stream("POST", url, data=form, headers=headers, trust_env=trust_env, timeout=15) as response:
             body = next(response.iter_bytes(LONGEST_TWIML), b"")
         if response.status_code != 200:
-            raise refusal(response.status_code, body)
+            raise address.service.refusal(response.status_code, body.decode(errors="replace"))
         return body
 
     try:
         return await anyio.to_thread.run_sync(post, abandon_on_cancel=True)
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise unreachable(error) from error
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+        raise address.service.unreachable(f"does not answer ({describe(error)})") from None
 
 
 def _signed(key: str, url: str, form: dict[str, str]) -> dict[str, str]:

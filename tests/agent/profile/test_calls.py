@@ -135,12 +135,12 @@ async def test_a_server_that_fails_gives_a_failed_turn_with_the_cause(asked, tmp
         with socket.create_server(("127.0.0.1", 0)) as hung:
             root = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}"
             causes = {
-                dead_url().replace("http", "ws"): "cannot connect",
+                dead_url().replace("http", "ws"): "does not answer",
                 f"ws://127.0.0.1:{hung.getsockname()[1]}": "did not pick up within 0.8 s",
                 f"{root}/mute": "did not pick up",
-                f"{root}/key": "(401); name the variable with its key",
-                f"{root}/full": "(503): no room for [key]",
-                f"{root}/moved": "redirects the call",
+                f"{root}/key": "refused the key; set a variable that --key-variable names",
+                f"{root}/full": "503 (no room for [key])",
+                f"{root}/moved": "a redirect is not followed",
                 f"{root}/html": "other than a JSON event",
                 f"{root}/broken": "a broken event",
                 f"{root}/leaves": "hung up (code 1011 out of memory)",

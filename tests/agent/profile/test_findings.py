@@ -143,3 +143,9 @@ def test_turns_that_share_no_prompts_are_compared_by_their_medians(shift, verdic
     turns = [record({"tts": ms}, variant=f"+{n}") for n in (-1, shift) for ms in random.normal(900 + n, 100, 40)]
     [difference] = results_of(turns).findings({})["differences"]
     assert (difference["verdict"], difference["pairs"]) == (verdict, 0)
+
+
+def test_advice_on_reasoning_knows_the_service():
+    settings = OURS | {"llm": ["http://localhost:8080/v1", "paced"]}
+    [advice] = results_of([record({"reasoning": 500.0}, settings=settings)]).findings({})["advice"]
+    assert "chat_template_kwargs.enable_thinking = false under [llm_parameters]" in advice["text"]
