@@ -69,8 +69,9 @@ class Results:
             pairs += [(other, summaries[0]) for other in summaries[1:]]
             findings["variants"] = [_described(summary) for summary in side_by_side]
             findings["differences"] = [asdict(difference(*pair)) for pair in pairs]
-        if len({str(summary.settings.get("calls")) for summary in summaries}) > 1:
-            findings["load"] = [_under_load(summary) for summary in summaries]
+        loaded = [summary for summary in summaries if isinstance(summary.settings.get("calls"), int)]
+        if len({summary.settings["calls"] for summary in loaded}) > 1:
+            findings["load"] = [_under_load(summary) for summary in loaded]
         if self.call_turns:
             findings |= {"call_turns": self.call_turns, "skipped": self.skipped}
         findings["budgets"] = [asdict(judge(summary, *budget)) for summary in self.judged for budget in budgets.items()]

@@ -4,12 +4,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from firstword.agent.hearing.detector import UNDER_PEAK
-from firstword.agent.profile.recordings.levels import FRAME, SILENT, Powers, frames, powers, spectrum
+from firstword.agent.profile.recordings.levels import FRAME, SILENT, Powers, frames, powers, smoothed, spectrum
 from firstword.pipeline.audio.onset import AUDIBLE
 from firstword.pipeline.contracts import Samples
 
 SPECTRUM = 4 * FRAME
 BAND = 4  # bins, or 250 Hz
+TELEPHONE_BANDS = 14
 # Times a band's noise, in one frame and in the mean of the last 50 ms, that the noise itself hardly ever reaches.
 STANDS_OUT, LASTS = 6.0, 2.8
 LASTING_FRAMES = 13
@@ -62,7 +63,8 @@ def _above_noise(samples: Samples, since: int, until: int) -> tuple[Powers, floa
     pieces = sliding_window_view(np.pad(piece, (SPECTRUM - FRAME) // 2, "reflect"), SPECTRUM)[::FRAME]
     bins = np.abs(spectrum(pieces * window)[:, :-1]) ** 2 * (2 / np.square(window).sum())
     bands = np.einsum("ijk->ij", bins.reshape(len(power), -1, BAND))
-    totals = np.convolve(np.pad(power, 4, "edge"), np.ones(9), "valid")
+    # Every band counts alike in choosing the quiet frames, or the rumble in them would be too low.
+    totals = smoothed(np.exp(np.log(bands[:, :TELEPHONE_BANDS] + SILENT).mean(axis=1)), 4)
     noise = bands[totals <= max(np.percentile(totals, 10), 1.5 * totals.min())].mean(axis=0) + SILENT
     sums = np.pad(bands, ((LASTING_FRAMES, 0), (0, 0)), "edge").cumsum(axis=0, dtype=np.float64)
     lasting = np.minimum(bands, (sums[LASTING_FRAMES:] - sums[:-LASTING_FRAMES]) / LASTING_FRAMES)

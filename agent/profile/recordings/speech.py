@@ -20,8 +20,9 @@ USUAL_PEAK = 0.1  # RMS; a quieter channel is raised to this for Silero
 SHORTEST_CHUNKS = 3
 NOTICED_WITHIN_S = 0.2  # how long a word may have sounded before Silero notices it
 TRAILS_S = 0.064  # in noise, Silero stops this much sooner than the word
-SURE, LIKELY = 0.92, 0.7
+CERTAIN, SURE, LIKELY = 0.97, 0.92, 0.7
 STEADY = 0.9  # how alike two spectra are, 64 ms apart, in a held note. A voice's pitch seldom stays so still
+STEADIER_THAN_A_VOICE = 0.99  # where Silero is certain, it takes this much: some people speak in a monotone
 
 Flags: TypeAlias = NDArray[np.bool_]
 
@@ -48,7 +49,7 @@ class SpeechFinder:
         floor = around(level, FLOOR_CHUNKS, FLOOR_CHUNKS).min(axis=1)
         sounding = level > np.maximum(OVER_FLOOR * floor + echo.reshape(-1, PER_CHUNK).mean(axis=1), 100 * SILENT)
         chances = self._chances(samples, sounding, float(np.sqrt(level.max())))
-        notes = sounding & (_steadiness(samples) > STEADY)
+        notes = sounding & (_steadiness(samples) > np.where(chances < CERTAIN, STEADY, STEADIER_THAN_A_VOICE))
 
         found: list[Stretch] = []
         for first, last in _runs(chances, sounding):

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from firstword.agent.profile.recordings import recorded_turns
 from firstword.pipeline.errors import FirstwordError
+from firstword.tts import espeak
 from tests.agent.profile.planted_calls import AGENT, CALLER, RATE, Line, PlantedCall, chime, music
 from tests.speaking import spoken
 
@@ -65,6 +67,14 @@ def test_chimes_and_music_are_not_words(sound, tmp_path):
 def test_every_export_gives_the_same_times(name, rate, subtype, tmp_path):
     path = planted().save(tmp_path / name, rate=rate, subtype=subtype)
     assert times(recorded_turns(path.rename(tmp_path / "misnamed.raw"))) == near(GAPS_MS)
+
+
+def test_a_monotone_voice_is_no_held_note(tmp_path):
+    said = espeak.say("Four, four, four.", "en-us+klatt", 110)
+    flat = soxr.resample(np.frombuffer(bytes(said.pcm), "<i2") / 32768, espeak.SAMPLE_RATE, RATE)
+    call = PlantedCall()
+    call.add(AGENT, call.add(CALLER, 0.5, spoken(REQUESTS[0])) + 0.9, flat[np.argmax(np.abs(flat) > 0.02) :])
+    assert times(recorded_turns(call.save(tmp_path / "call.wav", rate=RATE, subtype="PCM_16"))) == near([900])
 
 
 def test_turns_across_the_windows_of_a_long_call(tmp_path):
