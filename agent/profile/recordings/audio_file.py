@@ -64,7 +64,7 @@ class AudioFile:
         try:
             if self.path.is_fifo():
                 raise FirstwordError(f"{self.path} is a pipe, which can be read only once; save it as a file")
-            with _WholeFile(self.path) as raw, soundfile.SoundFile(raw) as file:
+            with _WholeFile(self.path) as raw, _Sequential(raw) as file:
                 if file.samplerate not in RATES:
                     raise FirstwordError(f"{self.path} claims a rate of {file.samplerate} Hz; convert it to 16 kHz")
                 yield file
@@ -82,6 +82,12 @@ def _read(file: Any, seconds: float) -> Channels:
         return np.zeros((0, file.channels), np.float32)
     block: Channels = np.nan_to_num(file.read(frames, "float32", always_2d=True)).clip(-1, 1)
     return block
+
+
+class _Sequential(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """Or else it seeks after every read, and each seek loses a little of an MP3."""
+        return False
 
 
 class _WholeFile(io.FileIO):

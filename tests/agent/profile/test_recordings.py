@@ -10,6 +10,7 @@ import soundfile
 import soxr
 
 from firstword.agent.profile.recordings import recorded_turns
+from firstword.agent.profile.recordings.audio_file import AudioFile
 from firstword.pipeline.errors import FirstwordError
 from firstword.tts import espeak
 from tests.agent.profile.planted_calls import AGENT, CALLER, RATE, Line, PlantedCall, chime, music
@@ -67,6 +68,12 @@ def test_chimes_and_music_are_not_words(sound, tmp_path):
 def test_every_export_gives_the_same_times(name, rate, subtype, tmp_path):
     path = planted().save(tmp_path / name, rate=rate, subtype=subtype)
     assert times(recorded_turns(path.rename(tmp_path / "misnamed.raw"))) == near(GAPS_MS)
+
+
+def test_an_mp3_loses_nothing_between_blocks(tmp_path):
+    path = planted().save(tmp_path / "call.mp3", USUAL, rate=RATE, subtype=None)
+    blocks = np.concatenate(list(AudioFile(path).blocks()), axis=1)
+    assert np.abs(blocks - soundfile.read(path)[0].T).max() < 1e-4
 
 
 def test_a_monotone_voice_is_no_held_note(tmp_path):
