@@ -1,6 +1,6 @@
 """Measures `firstword profile --recording`: how true its times are, and what a long recording costs.
 
-    python benchmarks/recordings.py accuracy FOLDER [--half 0|1] [--turns 60] [--line NAME]
+    python benchmarks/recordings.py accuracy FOLDER [--half 0|1] [--turns 150] [--line NAME]
     python benchmarks/recordings.py scale FOLDER [--hours 1 10]
 
 FOLDER holds recordings of real speech, and orders.jsonl with the `file` and the `end` of speech of each. They are the
@@ -142,7 +142,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["accuracy", "scale"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--half", type=int, choices=[0, 1], default=1, help="the rules were tuned on half 0")
+    parser.add_argument("--half", type=int, choices=[0, 1], default=1, help="every other recording, from this one")
     parser.add_argument("--turns", type=int, default=150)
     parser.add_argument("--line", choices=LINES, action="append")
     parser.add_argument("--hours", type=float, nargs="+", default=[1, 10])

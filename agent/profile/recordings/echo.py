@@ -50,7 +50,8 @@ class EchoPath:
         if not alone.any():
             return
         # A piece in which the other side speaks too is loud, and so counts for little.
-        weights = 1 / (returned_power[alone] + 1e-4 * sent_power[alone])
+        usual = np.median(returned_power[alone] / sent_power[alone]) + 1e-4
+        weights = 1 / np.maximum(returned_power[alone], usual * sent_power[alone])
         window = np.hanning(SPECTRUM).astype(np.float32)
         went, came = spectrum(sent[alone] * window), spectrum(returned[alone] * window)
         self._cross = KEPT * self._cross + np.einsum("i,ij->j", weights, came * went.conj())
@@ -126,6 +127,6 @@ def _own_speech(source: Powers, target: Powers) -> NDArray[np.bool_]:
     """Where `source` is loud, and has lately been too loud to be an echo of `target`."""
     step = frames(0.1)
     sent, returned = (np.maximum.reduceat(each, np.arange(0, len(each), step)) for each in (source, target))
-    leads = around(sent, 3, 0).max(axis=1) > around(returned, round(LONGEST_DELAY_S * 10), 0).max(axis=1)
+    leads = around(sent, 3, 0).max(axis=1) > around(returned, round(LONGEST_DELAY_S * 10) + 4, 0).max(axis=1)
     own: NDArray[np.bool_] = np.repeat(leads, step)[: len(source)] & (source > max(source.max() / 300, 1e-7))
     return own

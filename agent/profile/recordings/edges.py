@@ -14,9 +14,13 @@ TELEPHONE_BANDS = 14
 # Times a band's noise, in one frame and in the mean of the last 50 ms, that the noise itself hardly ever reaches.
 STANDS_OUT, LASTS = 6.0, 2.8
 LASTING_FRAMES = 13
+RUMBLE = 2.0  # a room's noise swells more in the lowest band
 NOISE_S = 0.5
 UNDER_NOISE = 0.12
 FAINTEST_START = 0.01  # of the peak's power: in a quiet recording, this stands in for -40 dBFS
+NOTICED_WITHIN_S = 0.2  # how long a word may have sounded before Silero notices it
+LONGEST_HISS_S = 0.35  # or this long, if it begins with an unbroken hiss
+FLICKER_S = 0.03
 CLOSURE_S = 0.11  # the longest gap before a word's last consonant
 CLICK_S = 0.09  # a sound after a longer gap, this near to where Silero stopped, is the lips or a breath
 FADES_DB_S = 800  # what noise hides of a word's end is made up at this rate
@@ -27,13 +31,18 @@ def first_audible(samples: Samples, echo: Powers, earliest: int, noticed: int, *
     since, until = max(0, noticed - frames(NOISE_S)), min(noticed + frames(0.4), len(echo))
     above, noise = _above_noise(samples, since, until)
     threshold = max(min(AUDIBLE**2, FAINTEST_START * above[noticed - since :].max()), UNDER_NOISE * noise)
-    earliest = max(earliest, since)
-    audible = above[earliest - since :] > threshold + echo[earliest:until]
-    # If other sound leads up to the word, it begins after the last gap, or else about where it was noticed.
-    if after_music or audible[:3].any():
-        gaps = np.flatnonzero(~audible[: noticed - earliest + frames(0.03)])
-        audible[: gaps[-1] if len(gaps) else max(0, noticed - earliest)] = False
-    return earliest + int(audible.argmax()) if audible.any() else noticed
+    earliest = max(earliest, noticed - frames(LONGEST_HISS_S), since)
+    audible = np.flatnonzero(above[earliest - since :] > threshold + echo[earliest:until]) + earliest
+    starts = audible[np.diff(audible, prepend=-len(echo)) > (1 if after_music else frames(FLICKER_S))]
+    starts = starts[starts > earliest + 2] if earliest else starts  # a sound from further back is something else
+    # The word is the first sound to be heard shortly before it was noticed, or after music the last to begin.
+    heard = audible[audible >= noticed - (0 if after_music else frames(NOTICED_WITHIN_S))]
+    if not len(heard):
+        return noticed
+    if len(begun := starts[starts <= heard[0]]):
+        return int(begun[-1])
+    later = starts[starts <= noticed + frames(FLICKER_S)]
+    return int(later[0] if len(later) else max(heard[0], noticed))
 
 
 def last_spoken(samples: Samples, echo: Powers, earliest: int, latest: int) -> int:
@@ -68,7 +77,8 @@ def _above_noise(samples: Samples, since: int, until: int) -> tuple[Powers, floa
     noise = bands[totals <= max(np.percentile(totals, 10), 1.5 * totals.min())].mean(axis=0) + SILENT
     sums = np.pad(bands, ((LASTING_FRAMES, 0), (0, 0)), "edge").cumsum(axis=0, dtype=np.float64)
     lasting = np.minimum(bands, (sums[LASTING_FRAMES:] - sums[:-LASTING_FRAMES]) / LASTING_FRAMES)
-    stands_out = (bands > STANDS_OUT * noise) | (lasting > LASTS * noise)
+    usual = np.concatenate([RUMBLE * noise[:1], noise[1:]])
+    stands_out = (bands > STANDS_OUT * usual) | (lasting > LASTS * usual)
     share = np.where(stands_out, bands - noise, 0).sum(axis=1) / (bands.sum(axis=1) + SILENT)
     # A spectrum is 16 ms wide. The frame's own power keeps the edges sharp.
     return np.minimum(share * power, np.maximum(power - noise.sum() / 2, 0)), float(noise.sum())

@@ -13,7 +13,9 @@ from firstword.agent.profile.recordings.turns import BREATH_S, phrases
 from firstword.pipeline.errors import FirstwordError
 
 WINDOW = 2**19  # 33 s
-MARGIN = 3 * RATE // 2  # at each end of a window, seen but left to its neighbour; longer than any echo's delay
+# A window's ends are seen, but left to its neighbours. The start is spoilt by echoes of what came before it.
+MARGIN, END_MARGIN = 5 * RATE // 2, RATE
+STEP = WINDOW - MARGIN - END_MARGIN
 SAME = 0.99  # the correlation of two channels that hold one mix, even after MP3
 DISTANT = 0.08  # speech this far below a side's usual peak (22 dB) is someone else in the room
 EXPORT = "export the call in two channels (dual-channel), with the caller on one and the agent on the other"
@@ -44,7 +46,7 @@ class Sides:
                 break
             own = [powers(channel) for channel in centred if length > RATE]
             self._noise_db += [[10 * np.log10(np.percentile(channel, 10)) for channel in own]] if own else []
-            start = number * (WINDOW - 2 * MARGIN) / RATE
+            start = number * STEP / RATE
             self.seconds, offset = start + length / RATE, start - MARGIN / RATE
             for finder, speech, (samples, echo) in zip(finders, self._speech, remover.clean(window), strict=True):
                 for began, ended, peak in finder.find(samples, echo):
@@ -83,16 +85,15 @@ class Sides:
 
 def _windows(audio: AudioFile) -> Iterator[tuple[Channels, int]]:
     """Overlapping windows, each with the count of samples after its first margin that are its own."""
-    step = WINDOW - 2 * MARGIN
     held: list[Channels] = [np.zeros((2, MARGIN), np.float32)]
     for block in audio.blocks():
         held.append(block)
         while sum(each.shape[1] for each in held) >= WINDOW:
             joined = np.concatenate(held, axis=1)
-            yield np.ascontiguousarray(joined[:, :WINDOW]), step
-            held = [joined[:, step:]]
+            yield np.ascontiguousarray(joined[:, :WINDOW]), STEP
+            held = [joined[:, STEP:]]
     rest = np.concatenate(held, axis=1)
     while rest.shape[1] > MARGIN:
-        size = min(WINDOW, 1 << (rest.shape[1] + MARGIN).bit_length())
-        yield np.pad(rest, ((0, 0), (0, size - rest.shape[1]))), min(step, rest.shape[1] - MARGIN)
-        rest = rest[:, step:]
+        size = min(WINDOW, 1 << (rest.shape[1] + END_MARGIN).bit_length())
+        yield np.pad(rest, ((0, 0), (0, size - rest.shape[1]))), min(STEP, rest.shape[1] - MARGIN)
+        rest = rest[:, STEP:]

@@ -18,7 +18,6 @@ OVER_FLOOR = 2.0
 BEFORE_CHUNKS, AFTER_CHUNKS = 3, 6  # Silero is spared the silence, but for this much around each sound
 USUAL_PEAK = 0.1  # RMS; a quieter channel is raised to this for Silero
 SHORTEST_CHUNKS = 3
-NOTICED_WITHIN_S = 0.2  # how long a word may have sounded before Silero notices it
 TRAILS_S = 0.064  # in noise, Silero stops this much sooner than the word
 CERTAIN, SURE, LIKELY = 0.97, 0.92, 0.7
 STEADY = 0.9  # how alike two spectra are, 64 ms apart, in a held note. A voice's pitch seldom stays so still
@@ -56,7 +55,7 @@ class SpeechFinder:
             if (begins := _first_word(chances, notes, first, last)) is None:
                 continue
             noticed, after_music = begins * PER_CHUNK, bool(notes[max(0, begins - 10) : begins].sum() >= 2)
-            earliest = max(noticed - frames(NOTICED_WITHIN_S), frames(found[-1].end) if found else 0)
+            earliest = frames(found[-1].end) if found else 0
             start = first_audible(samples, echo, earliest, noticed, after_music=after_music)
             latest = min(last * PER_CHUNK + frames(TRAILS_S), len(power))
             if latest - start > PER_CHUNK and (end := last_spoken(samples, echo, start, latest)) - start > PER_CHUNK:
