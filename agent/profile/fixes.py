@@ -92,7 +92,13 @@ LIVEKIT: Table = {
     "leading_silence": ("tts", "the TTS plugin's voice"),
     "playback": (None, "session.output.audio, or the avatar that it leads to"),
 }
-REALTIME: Table = {"endpoint": ("turn_detection", "silence_duration_ms or eagerness in the session's turn_detection")}
+REALTIME: Table = {
+    "endpoint": (
+        "turn_detection",
+        "silence_duration_ms or eagerness in the session's turn_detection. "
+        "A server that works during the pause hides its other waits in this one",
+    )
+}
 FRAMEWORKS = {"pipecat": PIPECAT, "livekit": LIVEKIT, "call": REALTIME}
 
 

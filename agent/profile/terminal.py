@@ -14,6 +14,7 @@ from firstword.agent.terminal import plain
 FIGURES = ("mean", "p50", "p95", "p99")
 BAR_WIDTH = 20
 MOST_LISTED = 20
+LONGEST_LISTED = 110  # characters
 
 
 def show(findings: Findings) -> None:
@@ -68,9 +69,13 @@ def _call_turns(turns: list[Findings]) -> Table:
         table.add_row(
             _text(f"{turn['name']} " * several + wording.clock(turn["at_ms"] / 1000)),
             "-" if turn["ttfaw_ms"] is None else ms(turn["ttfaw_ms"]),
-            _text("\n".join(who + text for who, text in lines.items() if text)),
+            _text("\n".join(who + _shortened(text) for who, text in lines.items() if text)),
         )
     return table
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_LISTED else f"{text[:LONGEST_LISTED].rstrip()}..."
 
 
 def _side_by_side(variants: list[Findings]) -> Table:

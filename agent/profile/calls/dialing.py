@@ -66,8 +66,9 @@ class Dialer:
             until = turns[number + 1].start if number + 1 < len(turns) else call.now
             prompt, reply = line.words(call.began + spoken.start, call.began + until)
             self.transcriber = await try_words(spoken, AudioFile(recording), 0, self.transcriber)
-            spoken.prompt, spoken.reply = prompt or spoken.prompt or request.text, spoken.reply or reply
-            records.append(self._refined(as_record(spoken, name, began, self._settings), spoken, call))
+            spoken.prompt = prompt or spoken.prompt or request.text
+            records.append(record := self._refined(as_record(spoken, name, began, self._settings), spoken, call))
+            record.turn.reply = reply or record.turn.reply  # all that was written, of which less may have been heard
         return records
 
     @property

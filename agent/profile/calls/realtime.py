@@ -1,5 +1,6 @@
 """The caller's side of OpenAI's Realtime protocol, GA or beta."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,7 @@ class RealtimeLine(Line):
         super().__init__(socket)
         self._commits = False
         self._transcripts: dict[str, tuple[float, str]] = {}
+        self._deleted: dict[str, float] = {}
         self._replies: list[tuple[float, list[str]]] = []
         self._playing: tuple[str, float] | None = None  # the item, and when it began to play
 
@@ -71,7 +73,7 @@ class RealtimeLine(Line):
                 self._transcripts[str(event.get("item_id"))] = (now, str(event.get("transcript") or ""))
                 self.milestones.append((now, "transcript"))
             case "conversation.item.deleted":  # the speaker went on, and the whole request is answered again
-                self._transcripts.pop(str(event.get("item_id")), None)
+                self._deleted[str(event.get("item_id"))] = now
             case "response.created":
                 self.responding = True
                 self._replies.append((now, []))
@@ -84,7 +86,8 @@ class RealtimeLine(Line):
                 self.complaint = _message(event)
 
     def words(self, since: float, until: float) -> tuple[str, str]:
-        said = [text.strip() for at, text in self._transcripts.values() if since < at <= until]
+        kept = [each for item, each in self._transcripts.items() if self._deleted.get(item, math.inf) > until]
+        said = [text.strip() for at, text in kept if since < at <= until]
         replies = ["".join(pieces) for at, pieces in self._replies if since < at <= until and pieces]
         return " ".join(said), replies[-1] if replies else ""
 

@@ -20,7 +20,7 @@ LONGEST_S = 60
 LEAD_S = 0.3
 TONE_S = 0.5
 HESITATIONS_S = (0.45, 0.6, 0.8, 1.2)
-SHORTEST_PAUSE_S = 0.1
+SHORTEST_PAUSE_S, SHORTEST_WORD_S = 0.1, 0.3
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Request:
         first, last = round(self.start / FRAME_S), round(self.end / FRAME_S)
         level = smoothed(powers(self.samples), 3)[first:last]
         quiet = np.flatnonzero(np.diff(level < level.max() / 1000, prepend=False, append=False)).reshape(-1, 2)
-        pauses = [(end - begin, (begin + end) // 2) for begin, end in quiet if begin > 0 and end < len(level)]
+        edge = SHORTEST_WORD_S / FRAME_S  # the gap before a last consonant is no pause
+        pauses = [(end - begin, (begin + end) // 2) for begin, end in quiet if edge < begin and end < len(level) - edge]
         length, middle = max(pauses, default=(0, 0))
         if length * FRAME_S < SHORTEST_PAUSE_S:
             third = len(level) // 3

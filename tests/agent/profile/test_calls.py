@@ -20,7 +20,7 @@ from websockets.asyncio.server import serve
 from firstword.agent.profile.calls.address import Address, addresses
 from firstword.agent.profile.calls.caller import Manner
 from firstword.agent.profile.calls.dialing import Dialer
-from firstword.agent.profile.calls.requests import recorded_request
+from firstword.agent.profile.calls.requests import Request, recorded_request
 from firstword.agent.profile.calls.speaker import Speaker
 from firstword.agent.profile.calls.twilio import stream_for
 from firstword.agent.profile.calls.waits import split_by_events
@@ -225,6 +225,14 @@ def test_events_that_did_not_hold_the_answer_up_get_no_wait():
     events = [(0.5, "transcript"), (1.3, "speech_stopped"), (1.4, "response"), (1.6, "transcript"), (1.8, "audio")]
     assert split_by_events(events, 1, 1.9) == {"endpoint": 300, "response": 500, "leading_silence": 100}
     assert split_by_events([(0.1, "audio")], 1, 1.9) == {"response": 900}
+
+
+def test_a_hesitation_is_not_put_before_the_last_consonant():
+    sound = np.full(RATE, 0.2, np.float32)
+    samples = np.concatenate([sound, silence(0.14), sound, silence(0.2), sound[:800]])
+    hesitant = Request("", samples, 0, len(samples) / RATE, silence(1)).hesitant(3)
+    assert hesitant.end == pytest.approx(len(samples) / RATE + 1.2 - 0.14, abs=0.04)
+    assert not hesitant.samples[RATE : 2 * RATE].any()
 
 
 def test_the_speaker_queues_clears_and_starves():
