@@ -4,8 +4,8 @@
     python benchmarks/recordings.py scale FOLDER [--hours 1 10]
 
 FOLDER holds recordings of real speech, and orders.jsonl with the `file` and the `end` of speech of each. They are the
-caller, and a local voice is the agent. Calls are 8 kHz mu-law, with gaps of 0.2 to 3 s. `scale` needs Linux, and
-60 MB in the temporary folder for each hour.
+caller, and a local voice, the same in every run, is the agent. Calls are 8 kHz mu-law, with gaps of 0.2 to 3 s.
+`scale` needs Linux, and 60 MB in the temporary folder for each hour.
 """
 
 import argparse
@@ -31,6 +31,7 @@ from firstword.agent.profile.recordings import recorded_turns
 from firstword.agent.profile.texts import varied_texts
 from firstword.pipeline.audio import SimulatedSink
 from firstword.pipeline.audio.onset import OnsetDetector
+from firstword.tts.piper import PiperVoice
 from tests.agent.profile.planted_calls import AGENT, CALLER, RATE, Line, PlantedCall, chime, music
 
 TURNS_IN_A_CALL = 10
@@ -54,7 +55,7 @@ def answers() -> list[tuple[np.ndarray, float]]:
     async def speak() -> list[np.ndarray]:
         blocks, said = [], []
         sink = SimulatedSink(lambda block, rate: blocks.append((block, rate)))
-        async with Agent(llm=False, sink=sink) as agent:
+        async with Agent(False, PiperVoice(noise=False), sink=sink) as agent:
             for text in varied_texts(30):
                 await agent.say(" ".join(text.split()[:12]))
                 said.append(soxr.resample(np.concatenate([block for block, _ in blocks]), blocks[0][1], RATE))
