@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import anyio
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -13,11 +14,13 @@ from starlette.routing import Route
 from firstword.agent.agent import Agent
 from firstword.agent.hearing.transcribers import Transcriber
 from firstword.agent.loading import agent_with, unchecked
-from firstword.agent.server import page, realtime, speech, watching
+from firstword.agent.server import listings, page, realtime, speech, transcription, watching, wyoming
 from firstword.agent.server.access import Access, token_from_environment
 from firstword.agent.server.engine import Engine
+from firstword.agent.server.tcp import TcpService
 from firstword.agent.settings import Settings
 from firstword.pipeline.contracts import LanguageModel, Voice
+from firstword.pipeline.errors import ungrouped
 
 
 def create_app(
@@ -47,18 +50,28 @@ def create_app(
     else:
         served = agent_with(agent, **changed | objects)
     engine = Engine(served, private=agent is not None)
+    services: list[TcpService] = []
+    if engine.settings.wyoming is not None:
+        services.append(TcpService("Wyoming", engine.settings.wyoming, wyoming.answer, engine))
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with engine:
-            yield
+        with ungrouped():
+            async with engine, anyio.create_task_group() as tasks:
+                for service in services:
+                    await tasks.start(service.run)
+                yield
+                tasks.cancel_scope.cancel()
 
     app = Starlette(
-        routes=[Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes],
+        routes=[
+            *(Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes),
+            *(*transcription.routes, *listings.routes),
+        ],
         middleware=[Middleware(Access, token=token or token_from_environment())],
         lifespan=lifespan,
     )
-    app.state.engine = engine
+    app.state.engine, app.state.services = engine, services
     return app
 
 

@@ -16,10 +16,10 @@ from firstword.tts.function import FunctionVoice
 from firstword.tts.level import amplified, trimmed
 from firstword.tts.local import LocalVoice
 from firstword.tts.piper import files
-from firstword.tts.piper.model import Model
-from firstword.tts.piper.streaming import MOST_PHONEMES, Streaming
-from firstword.tts.piper.symbols import Manner
+from firstword.tts.piper.model import MOST_PHONEMES, Model
 from firstword.tts.piper.whole import WholeModel
+from firstword.tts.streaming import Streaming
+from firstword.tts.windowed import Manner
 
 logger = get_logger(__name__)
 
@@ -46,7 +46,9 @@ class PiperVoice(LocalVoice):
 
     @property
     def language(self) -> str:
-        return self._model.symbols.language
+        language = self._model.symbols.language
+        # American and British voices alike may name espeak-ng's "en", and they read dates differently.
+        return "en-gb" if language == "en" and "en_GB-" in self.name else language
 
     @property
     def is_cached(self) -> bool:
@@ -55,7 +57,7 @@ class PiperVoice(LocalVoice):
     async def __aenter__(self) -> Self:
         self._model = model = await workers.load(self._load)
         self._restorer = await restorer_for(self.language)
-        self._streaming = Streaming(model, self._restorer) if isinstance(model, Model) else None
+        self._streaming = Streaming(model, self._restorer, self._say_too_slow) if isinstance(model, Model) else None
         if self._restorer or not self._streaming:
             self.accepts = "phrases"
         if not self._streaming:

@@ -11,6 +11,11 @@ _MONEY_SCALES = _SCALES | {"m": "million", "MM": "million", "b": "billion", "T":
 _SCALE_WORDS = Vocabulary("hundred thousand million billion trillion lakh crore bn", joiners="/")
 _CURRENCY_WORDS = Vocabulary(money.CURRENCIES)
 _CURRENCY_NAMES = Vocabulary("dollars euros pounds yen rupees")
+_EUROS = Vocabulary("euro euros")
+_MEASURED = Vocabulary(
+    "euro euros dollars pounds francs kroner kronor zloty percent degrees kilos kilograms grams liters litres meters "
+    "metres kilometers kilometres hours seconds"
+)
 _AFTER_DEGREES = Vocabulary("C F N S E W")
 _TEMPERATURE_SCALES = Vocabulary("C F")
 _BEFORE_ADJECTIVE = Vocabulary("a an")
@@ -26,7 +31,11 @@ _QUANTITY = re.compile(
 _SUFFIX = re.compile(r"(?P<scale>[kKMBTmb]|MM|[mbt]n)?(?P<plus>\+)?(?P<rate>/.+)?")
 _FRACTION = re.compile(numbers.FRACTION)
 _FEET_AND_INCHES = re.compile(r"(\d)['’′](\d\d?(?:\.\d)?)″?")
-_HOURS = re.compile(r"\d+h")
+# A decimal comma, or stops between thousands: "12,50", "1.234,56", "1.250.000".
+_CONTINENTAL = re.compile(r"(?<![\d.,])(?:(?:\d{1,3}(?:\.\d{3})+|\d+),\d\d?|[1-9]\d{0,2}(?:\.\d{3})*\.\d\d0)(?![\d.,])")
+_THOUSANDS = re.compile(r"€?[1-9]\d{0,2}")
+_CONTINENTAL_REST = re.compile(r"\d{3},\d\d€?")
+_TO_ENGLISH_MARKS = str.maketrans(",.", ".,")
 _PREFIXES = {"~": "about", "≈": "about", "#": "number", "-": "minus", "–": "minus"}
 
 
@@ -54,7 +63,19 @@ def say(cursor: Cursor) -> Spoken | None:
         if cursor.token.trail and core != "Rs":
             return None
         last, currency = cursor.advance(), core
-    found = _QUANTITY.fullmatch(last.token.core)
+    written, end = last.token.core, last
+    before_figures = _THOUSANDS.fullmatch(written) and last.runs_on and last.next_character.isdecimal()
+    if before_figures and _CONTINENTAL_REST.fullmatch(last.next_word()):  # "1 250,00 €"
+        written, end = written + last.next_word(), last.advance()
+    english = _CONTINENTAL.sub(lambda number: number[0].translate(_TO_ENGLISH_MARKS), written)
+    if english != written and (spoken := _say_quantity(cursor, end, english, currency)):
+        return spoken
+    return _say_quantity(cursor, last, last.token.core, currency)
+
+
+def _say_quantity(cursor: Cursor, last: Cursor, written: str, currency: str) -> Spoken | None:
+    core, continental = cursor.token.core, written != last.token.core
+    found = _QUANTITY.fullmatch(written)
     if not found:
         return None
     adjective = cursor.word_before() in _BEFORE_ADJECTIVE
@@ -62,10 +83,12 @@ def say(cursor: Cursor) -> Spoken | None:
     quantity = _Quantity(found["low"], found["high"] or "", currency, last, adjective, bool(found["high_minus"]))
     if not _read_suffix(quantity, found["suffix"] or ""):
         return None
-    if quantity.unit == "m" and _HOURS.fullmatch(cursor.word_before()):
-        quantity.unit = "min"
     if not quantity.unit:
         _read_following_words(quantity)
+    if continental and not _is_continental(quantity, last.token.core):
+        return None
+    if continental and not quantity.currency and quantity.last.runs_on and quantity.last.next_word(_EUROS):
+        quantity.currency, quantity.last = "€", quantity.last.advance()
     if quantity.last is cursor and core.isdecimal() and not quantity.unit:
         return None
     prefix = [_PREFIXES.get(sign) or symbols.NAMES[sign] for sign in found["prefix"] + (found["minus"] or "")]
@@ -84,6 +107,15 @@ def counts_things(cursor: Cursor) -> bool:
     return word in PLURALS or (word.endswith("s") and word not in _NOT_PLURALS)
 
 
+def _is_continental(quantity: _Quantity, written: str) -> bool:
+    """ "1,2" by itself may be a list, and "1.250" is a decimal unless it is in euros."""
+    if "," not in written:
+        return quantity.currency in ("€", "EUR") or written.count(".") > 1
+    return bool(quantity.currency or quantity.unit or quantity.scale or "." in written) or bool(
+        quantity.last.runs_on and quantity.last.next_word(_MEASURED)
+    )
+
+
 def _read_suffix(quantity: _Quantity, suffix: str) -> bool:
     if not suffix:
         return True
@@ -96,8 +128,8 @@ def _read_suffix(quantity: _Quantity, suffix: str) -> bool:
             quantity.scale = found["scale"]  # A 4K screen, seat 12B.
     elif suffix[0] == "-" and suffix[1:] in units.MEASURES and _FRACTION.fullmatch(quantity.low):
         quantity.scale = suffix[1:]  # A three-quarter-inch bolt.
-    elif suffix in money.CURRENCIES:
-        quantity.currency = suffix
+    elif (sign := suffix.partition("/")[0]) in money.CURRENCIES:
+        quantity.currency, quantity.unit = sign, suffix.removeprefix(sign)
     elif suffix in ("x", "×", "X"):
         quantity.scale = "times"
     else:
