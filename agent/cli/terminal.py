@@ -2,16 +2,15 @@
 
 import io
 import json
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
+from firstword.agent.terminal import plain as plain
 from firstword.pipeline.trace import Turn
 
 BAR_WIDTH = 40
-CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _kept_for_json: list[TextIO] = []
 
@@ -20,11 +19,6 @@ def tolerate_any_text() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-
-
-def plain(text: str) -> str:
-    """Without the control characters that would drive the terminal."""
-    return CONTROLS.sub("", text)
 
 
 def show_text(text: str) -> None:
@@ -73,7 +67,7 @@ def show_waterfall(waits: dict[str, float], title: str) -> None:
     width = max(8, min(BAR_WIDTH, console.width - 32))
     for name, ms in waits.items():
         bar = Bar(total, elapsed, elapsed + ms, width=width, color="yellow" if ms == max(waits.values()) else "cyan")
-        table.add_row(Text(plain(name)), f"{ms:.1f} ms", "" if console.options.ascii_only else bar)
+        table.add_row(Text(plain(name)), f"{ms:z.1f} ms", "" if console.options.ascii_only else bar)
         elapsed += ms
     if waits:
         console.print(table)

@@ -6,7 +6,7 @@ renaming one, or changing what it means, takes a new version.
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,6 +17,23 @@ VERSION_KEY = "firstword_trace"
 VERSION = 1
 LONGEST_MS = 1e12  # thirty years; sums and charts of such times cannot overflow
 WITHHELD = "failed; the trace leaves out the error's text"
+
+
+@dataclass(kw_only=True)
+class CallTurn:
+    """What is known only of a turn that was heard from outside, in a recording or a call."""
+
+    name: str = ""
+    """Of the recording or the call."""
+    at_ms: float = 0.0
+    """Where in it the caller's speech ended."""
+    talk_over_ms: float = 0.0
+    """How long the agent spoke before the caller had finished."""
+    stop_ms: float | None = None
+    """How long the agent went on once the caller had interrupted this answer."""
+    filler_ms: float | None = None
+    """When a filler was first audible, if one came before the answer."""
+    filler: str = ""
 
 
 @dataclass
@@ -31,6 +48,7 @@ class Record:
     """Shared by the turns of a comparison that answered the same prompt, one after another."""
     last_sample_ms: float | None = None
     """When the voice gave its last sample, if the voice was profiled alone."""
+    call: CallTurn | None = None
 
 
 def encode(record: Record, *, text: bool) -> dict[str, Any]:
@@ -50,6 +68,8 @@ def encode(record: Record, *, text: bool) -> dict[str, Any]:
     line |= {key: value for key in ("variant", "round", "last_sample_ms") if (value := getattr(record, key))}
     line |= {key: True for key in ("cached", "estimated") if getattr(turn, key)}
     line |= {key: value for key in ("speculations", "usage") if (value := getattr(turn, key))}
+    if record.call:  # a recording is often named for the caller's number
+        line["call"] = asdict(record.call) | ({} if text else {"name": "", "filler": ""})
     if text:
         line |= {"prompt": turn.prompt, "reply": turn.reply, "heard": turn.heard}
     line["tokens"] = [[ms, token if text else ""] for ms, token in turn.tokens]
@@ -86,9 +106,21 @@ def decode(line: dict[str, Any]) -> Record:
             variant=str(line.get("variant") or ""),
             round=str(line.get("round") or ""),
             last_sample_ms=_optional_ms(line.get("last_sample_ms")),
+            call=_call_turn(line["call"]) if line.get("call") else None,
         )
     except (TypeError, LookupError, AttributeError, OverflowError, OSError, RecursionError) as error:
         raise ValueError(error) from error
+
+
+def _call_turn(call: dict[str, Any]) -> CallTurn:
+    return CallTurn(
+        name=str(call.get("name") or ""),
+        at_ms=_ms(call.get("at_ms") or 0),
+        talk_over_ms=_ms(call.get("talk_over_ms") or 0),
+        stop_ms=_optional_ms(call.get("stop_ms")),
+        filler_ms=_optional_ms(call.get("filler_ms")),
+        filler=str(call.get("filler") or ""),
+    )
 
 
 def _ms(value: Any) -> float:
