@@ -1,6 +1,5 @@
 """Reads a sound file by its content, whatever it is called. libsndfile does most, and FFmpeg what browsers record."""
 
-import io
 import math
 import os
 import re
@@ -12,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from firstword.agent.hearing.frames import SAMPLE_RATE
-from firstword.pipeline.audio import mp3
+from firstword.agent.hearing.headers import Mended
 from firstword.pipeline.audio.pcm import PcmDecoder
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.audio.wav import RATES
@@ -67,46 +66,58 @@ def decoded(file: BinaryIO, name: str, longest_s: float = math.inf) -> Iterator[
         yield limited(blocks)
 
 
-def _open(file: BinaryIO, name: str, longest_s: float) -> AbstractContextManager[tuple[float, Iterator[Samples]]]:
-    opening = b""
-    if file.seekable():
-        os.lseek(file.fileno(), 0, os.SEEK_SET)  # past Python's buffer, as libsndfile reads
-        opening = os.read(file.fileno(), 10)
-        os.lseek(file.fileno(), 0, os.SEEK_SET)
-        if not opening:
-            raise FirstwordError(f"cannot read {name} as audio (it is empty); record it again, or {CONVERT}")
-    for container in FOR_FFMPEG:
-        if re.match(container.opening, opening):
-            return _with_ffmpeg(file, name, container, longest_s)
-    if mp3.FRAME_OR_TAG.match(opening):
-        return _with_libsndfile(io.BytesIO(mp3.with_true_length(file.read())), name)
-    return _with_libsndfile(file.fileno(), name)
-
-
 @contextmanager
-def _with_libsndfile(source: int | io.BytesIO, name: str) -> Iterator[tuple[float, Iterator[Samples]]]:
+def with_libsndfile(file: BinaryIO, name: str) -> Iterator[Any]:
+    """A `soundfile.SoundFile`. Its errors, while it is open too, become ours."""
     import soundfile
 
-    class Stream(soundfile.SoundFile):  # type: ignore[misc]
+    class Sequential(soundfile.SoundFile):  # type: ignore[misc]
         def seekable(self) -> bool:
-            return False  # or it seeks after every read, which fails at the end of a FLAC that states no length
+            return False  # or it seeks after every read, which loses a little of an MP3 and fails at the end of a FLAC
 
-    def blocks() -> Iterator[Samples]:
-        resampler = Resampler(file.samplerate, SAMPLE_RATE)
-        while len(block := file.read(max(1, round(file.samplerate * BLOCK_S)), "float32", always_2d=True)):
-            yield resampler.process(np.nan_to_num(block).clip(-1, 1).mean(axis=1))
-        yield resampler.process(np.zeros(0, np.float32), last=True)
-
+    size = file.seek(0, os.SEEK_END) if file.seekable() else None
+    if size == 0:
+        raise FirstwordError(f"cannot read {name} as audio (it is empty); record it again, or {CONVERT}")
     try:
-        with Stream(source, closefd=False) as file:
-            if file.samplerate not in RATES:
-                raise FirstwordError(f"{name} claims a rate of {file.samplerate} Hz; convert it to 16 kHz")
-            if not file.frames and isinstance(source, int) and os.fstat(source).st_size > LONGEST_HEADER:
+        with Sequential(Mended(file) if size else file.fileno(), closefd=False) as sound:
+            if sound.samplerate not in RATES:
+                raise FirstwordError(f"{name} claims a rate of {sound.samplerate} Hz; convert it to 16 kHz")
+            if not sound.frames and (size or 0) > LONGEST_HEADER:
                 raise FirstwordError(f"{name} has a header that says it is empty; save or convert it again")
-            yield (file.frames / file.samplerate if file.frames < UNKNOWN_FRAMES else 0.0), blocks()
+            yield sound
     except soundfile.SoundFileError as error:
         cause = str(getattr(error, "error_string", error)).rstrip(". ")
         raise FirstwordError(f"cannot read {name} as audio ({cause}); {CONVERT}") from error
+
+
+def read_block(sound: Any, seconds: float) -> Samples:
+    """A column for each channel."""
+    if (frames := round(seconds * sound.samplerate)) <= 0:
+        return np.zeros((0, sound.channels), np.float32)
+    block: Samples = np.nan_to_num(sound.read(frames, "float32", always_2d=True)).clip(-1, 1)
+    return block
+
+
+def _open(file: BinaryIO, name: str, longest_s: float) -> AbstractContextManager[tuple[float, Iterator[Samples]]]:
+    if file.seekable():
+        file.seek(0)
+        opening = file.read(10)
+        for container in FOR_FFMPEG:
+            if re.match(container.opening, opening):
+                return _with_ffmpeg(file, name, container, longest_s)
+    return _in_mono(file, name)
+
+
+@contextmanager
+def _in_mono(file: BinaryIO, name: str) -> Iterator[tuple[float, Iterator[Samples]]]:
+    def blocks() -> Iterator[Samples]:
+        resampler = Resampler(sound.samplerate, SAMPLE_RATE)
+        while len(block := read_block(sound, BLOCK_S)):
+            yield resampler.process(block.mean(axis=1))
+        yield resampler.process(np.zeros(0, np.float32), last=True)
+
+    with with_libsndfile(file, name) as sound:
+        yield (sound.frames / sound.samplerate if sound.frames < UNKNOWN_FRAMES else 0.0), blocks()
 
 
 @contextmanager

@@ -68,13 +68,25 @@ async def test_a_recording_of_any_kind_comes_at_16_khz_in_real_time(tmp_path, su
     assert np.abs(np.fft.rfft(samples, RATE)).argmax() == 200
 
 
-@pytest.mark.parametrize(
-    ("offset", "number", "cause"), [(24, 1, "claims a rate of 1 Hz"), (40, 0, "header that says it is empty")]
-)
-def test_a_recording_with_a_false_header_is_refused(tmp_path, offset, number, cause):
-    soundfile.write(path := tmp_path / "in.wav", tone(1, RATE), RATE)
+def with_false_header(path, offset, number):
+    soundfile.write(path, tone(1, RATE), RATE)
     data = bytearray(path.read_bytes())
     data[offset : offset + 4] = number.to_bytes(4, "little")
     path.write_bytes(data)
+    return path
+
+
+@on_virtual_clock
+async def test_a_wav_whose_recorder_was_killed_is_read_whole(tmp_path):
+    frames = [frame async for frame in SoundFile(with_false_header(tmp_path / "in.wav", 40, 0))]
+    assert sum(len(frame.samples) for frame in frames) == RATE
+
+
+@pytest.mark.parametrize(
+    ("name", "offset", "number", "cause"),
+    [("in.wav", 24, 1, "claims a rate of 1 Hz"), ("in.au", 8, 0, "header that says it is empty")],
+)
+def test_a_recording_with_a_false_header_is_refused(tmp_path, name, offset, number, cause):
+    path = with_false_header(tmp_path / name, offset, number)
     with pytest.raises(FirstwordError, match=cause):
         SoundFile(path)
