@@ -1,4 +1,4 @@
-"""How many listeners a voice can keep supplied."""
+"""How many callers a voice can keep supplied, and how much more one costs who speaks."""
 
 import math
 import random
@@ -6,7 +6,10 @@ from collections.abc import AsyncIterator, Sequence
 from time import perf_counter, process_time
 
 import anyio
+import numpy as np
 
+from firstword.agent.hearing.transcribers import SAMPLE_RATE, Transcriber
+from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Phrase, Samples, Voice, Word, WordTime
 from firstword.pipeline.errors import ungrouped
 from firstword.pipeline.inference.workers import cores
@@ -30,32 +33,43 @@ async def measured_capacity(voice: Voice) -> int:
     return min(max(int(SHARE * max(speeds)), FEWEST), MOST)
 
 
+async def listening_cost(voice: Voice, transcriber: Transcriber) -> float:
+    """The work of transcribing a sentence, as a multiple of the work of saying it."""
+    speech, began = _Kept(voice.sample_rate), process_time()
+    await voice.speak(_phrases(), speech)
+    spoken = process_time()
+    await transcriber(Resampler(voice.sample_rate, SAMPLE_RATE).process(np.concatenate(speech.audio), last=True))
+    return (process_time() - spoken) / max(spoken - began, 1e-3)
+
+
+async def _phrases() -> AsyncIterator[Phrase]:
+    words = TEXT.split()
+    yield Phrase(tuple(Word(word, 0, 0) for word in random.sample(words, len(words))))  # no cache has it
+
+
 async def _speed(voice: Voice) -> float:
     """Seconds of speech for each second of work, with a listener for each core."""
-
-    async def phrases() -> AsyncIterator[Phrase]:
-        words = TEXT.split()
-        yield Phrase(tuple(Word(word, 0, 0) for word in random.sample(words, len(words))))  # no cache has it
-
-    speeches = [_Discarded(voice.sample_rate) for _ in range(cores().count)]
+    speeches = [_Kept(voice.sample_rate) for _ in range(cores().count)]
     began, worked = perf_counter(), process_time()
     with ungrouped():
         async with anyio.create_task_group() as tasks:
             for speech in speeches:
-                tasks.start_soon(voice.speak, phrases(), speech)
+                tasks.start_soon(voice.speak, _phrases(), speech)
     # With the cores to itself, it would take no longer than its own time on them.
     work_s = min(perf_counter() - began, process_time() - worked)
     return sum(speech.duration for speech in speeches) / max(work_s, 1e-3)
 
 
-class _Discarded:
+class _Kept:
     deadline = math.inf
 
     def __init__(self, sample_rate: int) -> None:
         self.duration = 0.0
+        self.audio: list[Samples] = []
         self._sample_rate = sample_rate
 
     async def play(self, samples: Samples) -> None:
+        self.audio.append(samples)
         self.duration += len(samples) / self._sample_rate
 
     def place(self, words: Sequence[WordTime]) -> None:

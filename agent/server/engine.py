@@ -9,10 +9,11 @@ import anyio
 from firstword.agent.agent import Agent
 from firstword.agent.backends import blaming, listed
 from firstword.agent.hearing.transcribers import choose_transcriber
+from firstword.agent.hearing.transcribers.whisper import Whisper
 from firstword.agent.runtime import Runtime
 from firstword.agent.server import capacity
 from firstword.agent.server.watching import Watch
-from firstword.agent.session import Event, Session, Transport, TurnEnded
+from firstword.agent.session import Event, Session, Transport, TurnEnded, UserSpeech
 from firstword.agent.session.lifetime import run_session
 from firstword.agent.transports import limits
 from firstword.agent.transports.refusals import Refused
@@ -44,6 +45,9 @@ class Engine(anyio.AsyncContextManagerMixin):
         self.draining = False
         self.sessions = 0
         self.max_sessions = self.settings.max_sessions or capacity.UNMEASURED
+        self.listening_cost = 0.0
+        """The further places that a caller takes once they have spoken."""
+        self._speakers: set[int] = set()
 
     @contextmanager
     def admit(self, route: str) -> Iterator[None]:
@@ -63,13 +67,17 @@ class Engine(anyio.AsyncContextManagerMixin):
         """Hold the session of a caller who has been admitted. A fault in it ends that session alone."""
 
         def observe(event: Event) -> None:
-            if isinstance(event, TurnEnded):
+            if isinstance(event, UserSpeech):
+                self._speakers.add(id(transport))
+            elif isinstance(event, TurnEnded):
                 self._note(event.turn, route if event.answered else None)
 
         try:
             await run_session(self.runtime, transport, observer=observe, until=[self._drained, *filter(None, [until])])
         except Exception as error:
             logger.error("A session broke down: %s", describe(error), exc_info=not isinstance(error, FirstwordError))
+        finally:
+            self._speakers.discard(id(transport))
 
     def voice_at(self, speed: float, name: str | None = None) -> Voice:
         """A client's speed multiplies the server's."""
@@ -133,8 +141,9 @@ class Engine(anyio.AsyncContextManagerMixin):
             return "the server is shutting down; connect again in a moment"
         if not self.ready:
             return "the server has not loaded its models yet; wait until /healthz answers 200"
-        if self.sessions >= self.max_sessions:
-            return f"the server is full, with {self.max_sessions} session(s); try again in a moment"
+        listening = self.listening_cost * len(self._speakers) if self.sessions >= capacity.FEWEST else 0
+        if self.sessions + listening >= self.max_sessions:
+            return f"the server is full, with {self.sessions} session(s); try again in a moment"
         return None
 
     async def _start(self, scope: anyio.CancelScope) -> None:
@@ -153,6 +162,8 @@ class Engine(anyio.AsyncContextManagerMixin):
             if self._measures:
                 with blaming(self.voice):
                     self.max_sessions = await capacity.measured_capacity(self.voice)
+                if isinstance(transcriber := self.runtime.transcriber, Whisper):
+                    self.listening_cost = await capacity.listening_cost(self.voice, transcriber)
             self.ready = True
         except Exception as error:
             self.failure = describe(error)

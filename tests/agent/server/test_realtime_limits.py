@@ -199,6 +199,33 @@ async def test_past_capacity_a_session_is_refused_at_once_until_a_place_is_free(
 
 
 @on_virtual_clock
+async def test_a_caller_who_speaks_takes_more_places_until_they_leave():
+    async def is_admitted():
+        async with connected(app) as client:
+            await anyio.wait_all_tasks_blocked()
+            return not client.closed
+
+    async with served(max_sessions=4) as app, connected(app):
+        app.engine.listening_cost = 2
+        async with connected(app) as caller:
+            assert await is_admitted()
+            await caller.say("hello there", 2)
+            assert not await is_admitted()
+        async with connected(app):
+            assert await is_admitted()
+
+
+@on_virtual_clock
+async def test_listening_costs_what_the_transcriber_takes_beside_the_voice(monkeypatch):
+    async def slow(samples):
+        await anyio.sleep(0.3)
+        return "words"
+
+    monkeypatch.setattr(capacity, "process_time", anyio.current_time)
+    assert await capacity.listening_cost(ToneVoice(vocoder=0.2), slow) == pytest.approx(1.5, abs=0.05)
+
+
+@on_virtual_clock
 async def test_a_drain_lets_short_replies_finish_and_ends_in_a_fixed_time():
     async def llm(messages):
         yield messages[0]["content"]
