@@ -209,7 +209,7 @@ async def test_a_caller_who_speaks_takes_more_places_until_they_leave():
         app.engine.listening_cost = 2
         async with connected(app) as caller:
             assert await is_admitted()
-            await caller.say("hello there", 2)
+            await caller.say("go home.", 2)
             assert not await is_admitted()
         async with connected(app):
             assert await is_admitted()
