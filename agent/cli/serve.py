@@ -32,6 +32,10 @@ def serve(
     max_sessions: Annotated[
         int | None, Option(metavar="COUNT", help="Refuse more than this. By default it follows the voice's speed.")
     ] = None,
+    public_url: Annotated[
+        str | None, Option(metavar="URL", help="Take Twilio's calls at this https address. Needs TWILIO_AUTH_TOKEN.")
+    ] = None,
+    audiosocket: Annotated[int | None, Option(metavar="PORT", help="Take Asterisk's calls on this port.")] = None,
     allow: Annotated[
         list[str] | None,
         Option(metavar="ADDRESS", help="An address or network that may use the ports without a token. Repeat it."),
@@ -39,16 +43,17 @@ def serve(
     transcriber: Annotated[str | None, Option(metavar="SPEC", help=TRANSCRIBER_HELP)] = None,
     patience: Annotated[float | None, Option(metavar="0-1", help=PATIENCE_HELP)] = None,
 ) -> None:
-    """Serve the agent: a demo page, the OpenAI Realtime protocol, and speech over HTTP."""
+    """Serve the agent: a demo page, the OpenAI Realtime protocol, speech over HTTP, and telephone calls."""
     from firstword.agent.server.access import token_from_environment
     from firstword.agent.server.app import create_app
     from firstword.agent.server.listening import listen, serving, url_of
+    from firstword.agent.transports.twilio import VOICE_PATH, checked_public_url
     from firstword.pipeline.net import is_loopback
 
     if flags.out or flags.speaker:
         raise FirstwordError(f"a server plays to its clients; leave out {'--out' if flags.out else '--speaker'}")
     own: dict[str, Any] = {"host": host, "port": port, "region": region, "max_sessions": max_sessions}
-    own |= {"allowed_addresses": allow or None}
+    own |= {"allowed_addresses": allow or None, "public_url": public_url, "audiosocket": audiosocket}
     given: dict[str, Any] = flags.settings() | own | {"transcriber": transcriber, "patience": patience}
     agent = agent_with(**given) if flags.agent else None
     settings = agent.settings if agent else load_settings(**given)
@@ -68,6 +73,8 @@ def serve(
     async def run() -> None:
         async with serving(app, listener):
             print(f"Serving on {url_of(listener)}", flush=True)
+            if settings.public_url:
+                print(f"Twilio's voice webhook is {checked_public_url(settings.public_url)}{VOICE_PATH}", flush=True)
             for service in app.state.services:
                 print(f"{service.name} on {service.url}", flush=True)
             await engine.loaded()

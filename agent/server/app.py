@@ -1,6 +1,6 @@
 """The server, as an ASGI application."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -9,15 +9,17 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse
-from starlette.routing import Route
+from starlette.routing import Route, WebSocketRoute
 
 from firstword.agent.agent import Agent
 from firstword.agent.hearing.transcribers import Transcriber
 from firstword.agent.loading import agent_with, unchecked
 from firstword.agent.server import page, realtime, speech, watching
 from firstword.agent.server.access import Access, token_from_environment
+from firstword.agent.server.calls import Calls
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.tcp import TcpService
+from firstword.agent.server.twilio import TwilioRoutes
 from firstword.agent.settings import Settings
 from firstword.pipeline.contracts import LanguageModel, Voice
 from firstword.pipeline.errors import ungrouped
@@ -31,11 +33,14 @@ def create_app(
     transcriber: Transcriber | None = None,
     token: str | None = None,
     agent: Agent | str | None = None,
+    open_routes: Sequence[Route | WebSocketRoute] = (),
 ) -> Starlette:
     """A backend given as an object replaces the one in `settings`. The token defaults to FIRSTWORD_TOKEN.
 
     `agent` is served in place of a plain one, and clients can neither read nor replace its prompt and tools. It may be
     written as "module:attribute". Its own settings apply, but for those that `settings` has changed.
+
+    `open_routes` are your own, such as a carrier's. Anyone may reach them, so each must check its callers itself.
     """
     changed = {
         name: value for name, value in vars(settings or Settings()).items() if value != getattr(Settings(), name)
@@ -51,6 +56,13 @@ def create_app(
         served = agent_with(agent, **changed | objects)
     engine = Engine(served, private=agent is not None)
     services: list[TcpService] = []
+    calls, open_routes = Calls(engine), list(open_routes)
+    if engine.settings.public_url:
+        open_routes += TwilioRoutes(engine.settings.public_url).routes
+        engine.watch.expect("twilio")
+    if engine.settings.audiosocket is not None:
+        services.append(TcpService("AudioSocket", engine.settings.audiosocket, calls.answer_audiosocket, engine))
+        engine.watch.expect("audiosocket")
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -58,15 +70,18 @@ def create_app(
             async with engine, anyio.create_task_group() as tasks:
                 for service in services:
                     await tasks.start(service.run)
+                if engine.settings.public_url or engine.settings.audiosocket is not None:
+                    tasks.start_soon(calls.prepare)
                 yield
                 tasks.cancel_scope.cancel()
 
+    routes = [Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes]
     app = Starlette(
-        routes=[Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes],
-        middleware=[Middleware(Access, token=token or token_from_environment())],
+        routes=[*open_routes, *routes],
+        middleware=[Middleware(Access, token=token or token_from_environment(), open_routes=open_routes)],
         lifespan=lifespan,
     )
-    app.state.engine, app.state.services = engine, services
+    app.state.engine, app.state.services, app.state.calls = engine, services, calls
     return app
 
 

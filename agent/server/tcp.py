@@ -9,6 +9,7 @@ from anyio.abc import SocketAttribute, SocketListener, SocketStream, TaskGroup, 
 
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.listening import listen
+from firstword.agent.server.occasional import Occasional
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.logs import get_logger
 from firstword.pipeline.net import is_loopback
@@ -20,7 +21,6 @@ Network: TypeAlias = IPv4Network | IPv6Network
 
 SPARE_CONNECTIONS = 256  # beyond `max_sessions`, for those that are idle or are being turned away
 RETRY_S = 0.1  # after a failure to accept, as when the process has no descriptor left
-WARN_EVERY_S = 10.0
 GONE = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
@@ -37,7 +37,7 @@ class TcpService:
         self._allowed = networks(engine.settings.allowed_addresses)
         self.host = listening_host(engine.settings.host, self._allowed)
         self._connections = 0
-        self._warned_at = -WARN_EVERY_S
+        self._log = Occasional(logger)
 
     @property
     def url(self) -> str:
@@ -66,17 +66,18 @@ class TcpService:
             try:
                 connections.start_soon(self._serve, await listener.accept())
             except OSError as error:
-                self._warn(f"could not take a connection ({describe(error)})")
+                self._log.warning("%s could not take a connection (%s)", self.name, describe(error))
                 await anyio.sleep(RETRY_S)
 
     async def _serve(self, stream: SocketStream) -> None:
         self._connections += 1
         try:
-            peer = str(stream.extra(SocketAttribute.remote_address, ("",))[0])
+            if not (peer := str(stream.extra(SocketAttribute.remote_address, ("",))[0])):
+                return  # it has already gone
             if not self._allows(peer):
-                self._warn(f"refused {peer}; add it to --allow if it is yours")
+                self._log.warning("%s refused %s; add it to --allow if it is yours", self.name, peer)
             elif self._connections > self._engine.max_sessions + SPARE_CONNECTIONS:
-                self._warn(f"refused {peer}, since {self._connections - 1} connections are open")
+                self._log.warning("%s refused %s, since too many connections are open", self.name, peer)
             else:
                 await self._handle(stream, self._engine)
         except* GONE:
@@ -89,18 +90,10 @@ class TcpService:
             await anyio.aclose_forcefully(stream)
 
     def _allows(self, peer: str) -> bool:
-        if not peer:  # it has already gone
-            return False
         address = ip_address(peer.partition("%")[0])
         if isinstance(address, IPv6Address):
             address = address.ipv4_mapped or address
         return any(address in network for network in self._allowed) if self._allowed else address.is_loopback
-
-    def _warn(self, what: str) -> None:
-        """Not for each one, or a port scan would fill the log."""
-        if (now := anyio.current_time()) >= self._warned_at + WARN_EVERY_S:
-            self._warned_at = now
-            logger.warning("%s %s", self.name, what)
 
 
 def networks(addresses: Sequence[str]) -> list[Network]:

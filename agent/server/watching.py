@@ -41,10 +41,14 @@ class Watch:
         self._refused = Counter("refused", "Sessions refused while cold, full or draining.", by_route, **named)
         self.sessions = Gauge("sessions", "Open sessions and speech requests.", ["region"], **named).labels(region)
         self.capacity = Gauge("max_sessions", "The most sessions admitted.", ["region"], **named).labels(region)
-        for route in ROUTES:  # a counter that starts at 0 shows its first rise
-            self._refused.labels(region, route)
-            for outcome in ("completed", "interrupted", "failed"):
-                self._turns.labels(region, route, outcome)
+        for route in ROUTES:
+            self.expect(route)
+
+    def expect(self, route: str) -> None:
+        """A counter that starts at 0 shows its first rise."""
+        self._refused.labels(self._region, route)
+        for outcome in ("completed", "interrupted", "failed"):
+            self._turns.labels(self._region, route, outcome)
 
     def note(self, turn: Turn, route: str, last_byte_ms: float | None = None) -> None:
         """Count a turn that has ended. One that failed or was never audible is in no percentile."""

@@ -2,10 +2,12 @@
 
 import io
 from dataclasses import dataclass
+from functools import cache
 
 import anyio
 import numpy as np
 import soundfile
+from numpy.typing import NDArray
 
 from firstword.pipeline.audio.pcm import PcmDecoder, to_pcm
 from firstword.pipeline.audio.resample import Resampler
@@ -30,16 +32,12 @@ class Format:
     def encode(self, samples: Samples) -> bytes:
         if not self.law:
             return to_pcm(samples)
-        coded = io.BytesIO()
-        soundfile.write(coded, np.clip(samples, -1, 1), self.rate, self.law, format="RAW")
-        return coded.getvalue()
+        return _codes(self.law)[np.frombuffer(to_pcm(samples), "<u2")].tobytes()
 
     def decode(self, data: bytes) -> Samples:
         if not self.law:
             return PcmDecoder().decode(data)
-        raw = {"format": "RAW", "subtype": self.law, "samplerate": self.rate, "channels": 1}
-        samples: Samples = soundfile.read(io.BytesIO(data), dtype="float32", **raw)[0]
-        return samples
+        return _levels(self.law)[np.frombuffer(data, np.uint8)]
 
     async def whole(self, data: bytes, rate: int) -> Samples:
         """Decoded and resampled in pieces, between which other sessions go on."""
@@ -48,6 +46,21 @@ class Format:
             pieces.append(resampler.process(self.decode(data[start : start + step]), last=start + step >= len(data)))
             await anyio.lowlevel.checkpoint()
         return np.concatenate(pieces)
+
+
+@cache
+def _codes(law: str) -> NDArray[np.uint8]:
+    """The byte for each 16-bit sample. A table is twenty times as quick as opening libsndfile for every packet."""
+    coded = io.BytesIO()
+    soundfile.write(coded, np.arange(2**16, dtype=np.uint16).view(np.int16) / 32768, 8000, law, format="RAW")
+    return np.frombuffer(coded.getvalue(), np.uint8)
+
+
+@cache
+def _levels(law: str) -> Samples:
+    raw = {"format": "RAW", "subtype": law, "samplerate": 8000, "channels": 1}
+    levels: Samples = soundfile.read(io.BytesIO(bytes(range(256))), dtype="float32", **raw)[0]
+    return levels
 
 
 FORMATS = {

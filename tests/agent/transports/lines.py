@@ -16,6 +16,7 @@ from firstword.agent.transports.realtime.outbox import Outbox
 from firstword.pipeline.audio import SimulatedSink
 from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.audio.resample import Resampler
+from tests.agent.transports import carriers
 
 PCM = FORMATS["audio/pcm"]
 
@@ -147,5 +148,7 @@ async def realtime(reports=False):
 
 
 LINES = {"local": local, "realtime": realtime, "page": partial(realtime, reports=True)}
+LINES |= {"twilio": carriers.twilio, "telnyx": carriers.telnyx, "audiosocket": carriers.audiosocket}
+QUICK = ("local", "realtime", "page")  # the conversation suite runs on the others only with `-m peers`
 SIMULATED = {name: line for name, line in LINES.items() if name != "local"}  # that one is opened by `Agent`
 CANNOT_PAUSE = ("realtime",)
