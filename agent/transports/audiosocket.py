@@ -15,7 +15,7 @@ from firstword.agent.session import Session
 from firstword.agent.transports import limits
 from firstword.agent.transports.caller_audio import CallerAudio
 from firstword.agent.transports.racing import until_one_returns
-from firstword.pipeline.audio.paced import PacedSink
+from firstword.pipeline.audio.paced import FRAME_S, PacedSink
 from firstword.pipeline.audio.pcm import PcmDecoder, to_pcm
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError
@@ -75,8 +75,10 @@ class AudioSocketTransport:
         """Silence is sent too, or Asterisk would give up. Each frame is one write, since it waits for no remainder."""
         with suppress(*GONE), anyio.move_on_after(limits.UNREAD_S) as unread:
             while True:
-                payload = to_pcm(await self.sink.next_frame())
-                await self._stream.send(HEADER.pack(AUDIO, len(payload)) + payload)
+                for _ in range(round(1 / FRAME_S)):
+                    frame = await self.sink.next_frame()
+                    payload = to_pcm(frame) if frame.any() else bytes(2 * len(frame))
+                    await self._stream.send(HEADER.pack(AUDIO, len(payload)) + payload)
                 unread.deadline = anyio.current_time() + limits.UNREAD_S
 
     async def _listen(self, session: Session | None, audio: CallerAudio | None) -> None:

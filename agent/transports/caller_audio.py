@@ -6,7 +6,7 @@ import anyio
 import numpy as np
 
 from firstword.agent.hearing import SAMPLE_RATE, Frame
-from firstword.agent.hearing.line_echo import LineEchoCanceller
+from firstword.agent.hearing.echo import LineEchoSuppressor
 from firstword.agent.session import Session
 from firstword.pipeline.audio.doubler import Doubler
 from firstword.pipeline.audio.resample import Resampler
@@ -21,11 +21,11 @@ MOST_AHEAD_S = 10.0  # of the clock; then a sender must wait, or it could take t
 
 class CallerAudio:
     def __init__(self) -> None:
-        self.echo = LineEchoCanceller()
+        self.echo = LineEchoSuppressor()
         self._resampler: tuple[int, Doubler | Resampler] = (SAMPLE_RATE // 2, Doubler())
         self._next: int | None = None
         self._held: dict[int, Samples] = {}
-        self._received_s = self._given_s = 0.0
+        self._received_s, self._given_s = 0.0, -Doubler.HALF * 2 / SAMPLE_RATE
         self._starts: deque[float] = deque(maxlen=TIMED_PACKETS)  # when the audio began, by each packet's arrival
         self._busy_until = 0.0
 

@@ -6,13 +6,13 @@ from firstword.pipeline.contracts import Samples
 
 
 class Doubler:
-    """Doubles the rate of a telephone's short packets, holding back 2 ms where `Resampler` would hold 12."""
+    """For a telephone's short packets. Its delay is `HALF` samples, or 2 ms, where `Resampler` holds back 12."""
 
     HALF = 16
     TAPS = (np.sinc(np.arange(-HALF, HALF) + 0.5) * np.kaiser(2 * HALF, 6)).astype(np.float32)
 
     def __init__(self) -> None:
-        self._kept: Samples = np.zeros(self.HALF - 1, np.float32)
+        self._kept: Samples = np.zeros(2 * self.HALF - 1, np.float32)
 
     def process(self, samples: Samples) -> Samples:
         self._kept = kept = np.concatenate([self._kept, samples])

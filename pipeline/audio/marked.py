@@ -42,7 +42,7 @@ class _Mark(NamedTuple):
 
 
 class MarkedSink:
-    """Audio is sent ahead, so that jitter leaves no gap. A pause clears the line, and what was not played is sent again.
+    """Audio is sent ahead, so jitter leaves no gap. A pause clears the line, and what was not played is sent again.
 
     Times are as the server sees them: a sound is heard when a mark beside it returns. The caller's speech is timed
     by its arrival too, so a wait includes the network both ways, and needs no guess at how the two ways differ.

@@ -124,7 +124,7 @@ class Telephone:
 
 
 class Twilio(Telephone):
-    LAW, ID = FORMATS["audio/pcmu"], {"streamSid": STREAM}  # noqa: RUF012
+    LAW, ID = FORMATS["audio/pcmu"], {"streamSid": STREAM}
 
     def __init__(self, transmit, **line):
         super().__init__(transmit, **line)
@@ -179,7 +179,7 @@ class Twilio(Telephone):
 
 
 class Telnyx(Twilio):
-    LAW, ID = FORMATS["audio/pcma"], {"stream_id": "stream"}  # noqa: RUF012
+    LAW, ID = FORMATS["audio/pcma"], {"stream_id": "stream"}
 
     def start(self, call="v3:call"):
         self.put(json.dumps({"event": "connected", "version": "1.0.0"}))
