@@ -29,15 +29,17 @@ SOUNDING = 1e-3
 # For a telephone line. Levels and gains are powers, and times are in hops of 20 ms.
 LINE_RATE, HOP = 8000, SAMPLE_RATE // 50
 BANDS, BAND_BINS = 32, 5  # of 125 Hz each
+NEIGHBOURS = (np.eye(BANDS, k=1, dtype=np.float32) + np.eye(BANDS, k=-1, dtype=np.float32)) / 2
 TAPER = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)).astype(np.float32)
 LINE_TAPER = TAPER[::2] + TAPER[1::2]
 LAGS, SPREAD = 52, 8  # the longest round trip, and the span within which jitter moves it
 LOUDEST_ECHO, INAUDIBLE = 0.5, 1e-7
+SWALLOWED = 3e-8  # in a band; a codec may turn an echo this faint into silence
 SMOOTHING, RINGING = 0.1, 0.6
 DEEPEST_FADE = 30  # in a room, reflections can cancel for a moment
 STEEPEST_TILT = 100  # how far one band's gain may stand above that of the whole
 MEMORY_HOPS = 100  # of the agent's speech; after one or two such spans, a change of the echo has been learnt
-SPEECH_OVER_ECHO, SURELY_OVER_ECHO = 6, 30
+SPEECH_OVER_ECHO, KEPT_IN_SPEECH, KEPT_OTHERWISE = 6, 2, 30  # times the echo
 SPEECH_SHARE, SPEECH_HOPS = 0.1, 10  # with this share of a window above the echo, the caller is speaking for a while
 MOST_KEPT_S = 30
 
@@ -207,9 +209,10 @@ class LineEchoSuppressor:
         self._expects_echo = bool(echo.sum() > INAUDIBLE)
         if not self._expects_echo or (total := power.sum()) < INAUDIBLE:
             return None
-        is_speech = (power - 4 * self._noise)[power > SPEECH_OVER_ECHO * echo].sum() > SPEECH_SHARE * total
+        unexplained = (power - 4 * self._noise)[power > SPEECH_OVER_ECHO * echo].sum()
+        is_speech = unexplained > SPEECH_SHARE * max(total, echo.sum() / 3)  # an echo's first instant is a faint click
         self._speech_hops = SPEECH_HOPS if is_speech else self._speech_hops - 1
-        removed = np.repeat(power <= echo * (1 if self._speech_hops > 0 else SURELY_OVER_ECHO), BAND_BINS)
+        removed = np.repeat(power <= echo * (KEPT_IN_SPEECH if self._speech_hops > 0 else KEPT_OTHERWISE), BAND_BINS)
         level = np.repeat(np.sqrt(np.minimum(self._noise, power) / BAND_BINS) * HOP, BAND_BINS)
         noise = level * np.exp(2j * np.pi * self._random.random(len(level)))
         spectrum[: len(removed)] = removed * (noise - spectrum[: len(removed)])
@@ -247,21 +250,22 @@ class _EchoBound:
         self._hops = self._sounding_hops = 0
 
     def next(self, near: Samples, far: Samples | None) -> Samples:
-        self._hops += 1
+        near, self._hops = near + SWALLOWED, self._hops + 1
         self._latest[self._hops % len(self._latest)] = sent = 0 if far is None else far
         self._sent[:, 1:] = self._sent[:, :-1]
         least, most, mean = self._sent
         least[0], most[0] = self._latest.min(axis=0), self._latest.max(axis=0)
         mean[0] += SMOOTHING * (sent - mean[0])
         self._near += SMOOTHING * (near - self._near)
-        by_means = (self._near + 1e-12) / (np.minimum(mean[:LAGS], mean[SPREAD:]) + 1e-20)
-        by_moment = DEEPEST_FADE * (near + 1e-12) / (least[:LAGS] + 1e-20)
-        overall = STEEPEST_TILT * (near.sum() + 1e-12) / (least[:LAGS].sum(axis=1, keepdims=True) + 1e-20)
+        by_means = self._near / (np.minimum(mean[:LAGS], mean[SPREAD:]) + 1e-20)
+        by_moment = DEEPEST_FADE * near / (least[:LAGS] + 1e-20)
+        overall = STEEPEST_TILT * near.sum() / (least[:LAGS].sum(axis=1, keepdims=True) + 1e-20)
         np.minimum(self._gains, np.minimum(np.minimum(by_means, by_moment), overall), out=self._gains)
         self._sounding_hops += far is not None
         if self._sounding_hops == MEMORY_HOPS:
             self._gains[0], self._gains[1], self._sounding_hops = self._gains[1], LOUDEST_ECHO, 0
-        echo: Samples = np.maximum(self._echo * RINGING, (self._gains[0] * most[:LAGS]).max(axis=0))
+        gains = np.maximum(self._gains[0], self._gains[0] @ NEIGHBOURS)  # a band may have been tried only in a notch
+        echo: Samples = np.maximum(self._echo * RINGING, (gains * most[:LAGS]).max(axis=0))
         self._echo = echo
         return echo
 

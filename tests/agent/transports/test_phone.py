@@ -180,6 +180,7 @@ async def passed_on(numbers):
         ([1, 2, 2, 1, 3], [1, 2, 3]),
         ([1, 4, 5, 6, 7, 2, 8], [1, 0, 0, 4, 5, 6, 7, 8]),
         ([1, 2, 10**9 + 3, 10**9 + 4, 5, 6], [1, 2, 3, 4, 5, 6]),
+        ([7] * 15, [7] * 4),
     ],
 )
 @virtual_clock
@@ -195,3 +196,14 @@ async def test_audio_comes_through_whole_and_a_flood_is_slowed():
     assert anyio.current_time() == pytest.approx(15)
     wide = np.concatenate([frame.samples for frame in session.frames])
     assert np.abs(wide[132:16_032] - tone(1, 16_000, 3000)[100:]).max() < 1e-3
+
+
+@pytest.mark.parametrize("held_up", [True, False])
+@virtual_clock
+async def test_packets_that_were_held_up_keep_their_times_and_those_after_a_gap_get_new_ones(held_up):
+    audio, session, spoken_at = CallerAudio(), Listening(), []
+    for number in range(60):
+        spoken_at.append(number * 0.02 + 0.5 * (number >= 20 and not held_up))
+        await anyio.sleep_until(max(spoken_at[-1] + 0.02, 0.9 * (number >= 20)))
+        await audio.pass_on(session, tone(0.02), 8000)
+    assert [frame.at for frame in session.frames] == pytest.approx(spoken_at, abs=0.003)
