@@ -14,8 +14,8 @@ from firstword.pipeline.inference.placement import placed
 from firstword.tts import choose_voice, conformance
 from firstword.tts.conformance import phrase, speak
 from firstword.tts.piper import PiperVoice, files
-from firstword.tts.piper.model import STEADY_FRAMES
-from firstword.tts.piper.symbols import Manner, Symbols
+from firstword.tts.piper.symbols import Symbols
+from firstword.tts.windowed import STEADY_FRAMES, Manner
 from firstword.tts.windows import WindowSizes
 from tests.tts.test_piper import PUBLISHED, SENTENCE, unhurried
 
@@ -100,7 +100,9 @@ async def test_speed_changes_the_length_and_leaves_the_voice_itself_alone(voice)
 
 async def test_a_long_phrase_that_is_waited_for_starts_from_its_first_words(voice, monkeypatch):
     encode, counts = voice._model.encode, []
-    monkeypatch.setattr(voice._model, "encode", lambda words, how: counts.append(len(words)) or encode(words, how))
+    monkeypatch.setattr(
+        voice._model, "encode", lambda words, *a, **k: counts.append(len(words)) or encode(words, *a, **k)
+    )
     hurried = await unhurried(voice, replace(phrase(SENTENCE), hurry=True))
     assert counts == [4, 16]
     assert [time.word.text for time in hurried.words] == SENTENCE.split()
