@@ -37,10 +37,7 @@ def main() -> int:
         print(*simulate(args.start).turns, sep="\n")
         return 0
     began, turns, faults = time.monotonic(), 0, 0
-    for seed in range(20):  # whatever is imported on first use is then shared, and no collection looks at it again
-        outcome(seed)
     gc.freeze()
-    gc.set_threshold(100_000)
     with Pool(args.processes) as pool:
         for seed, count, fault in pool.imap(outcome, range(args.start, args.start + args.count), chunksize=50):
             turns += count

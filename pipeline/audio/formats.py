@@ -32,7 +32,7 @@ class Format:
     def encode(self, samples: Samples) -> bytes:
         if not self.law:
             return to_pcm(samples)
-        return _codes(self.law)[np.frombuffer(to_pcm(samples), "<u2")].tobytes()
+        return bytes(_codes(self.law)[np.frombuffer(to_pcm(samples), "<u2")])
 
     def decode(self, data: bytes) -> Samples:
         if not self.law:

@@ -82,7 +82,8 @@ class MarkedSink:
         self._ended = True
         self._add(self._resampler.process(NOTHING, last=True))
         while self._sent < self._written or self._last_mark_due() + MOST_LATE_S > anyio.current_time():
-            await self._changed.wait(None if self._paused else self._free_at + MOST_LATE_S - anyio.current_time())
+            left_s = self._free_at + MOST_LATE_S - anyio.current_time()
+            await self._changed.wait(None if self._paused else max(left_s, 0.01))
         self._stretch = (self._sent, math.inf)
 
     def pause(self) -> None:

@@ -104,14 +104,10 @@ class World:
 
     def words_in(self, samples, rate):
         """Each word in some audio that was played, and the share of it that is there."""
-        changes = np.flatnonzero(np.diff(samples, prepend=np.nan))  # most samples are the same as the one before
-        steps = np.log(np.maximum(np.abs(samples[changes]), 1e-6) / LOWEST) / np.log(RATIO)
-        signed = 2 * np.rint(steps) + (samples[changes] < 0)
-        codes = np.where(np.abs(steps - np.rint(steps)) < 0.4, signed, -1).astype(int)
-        starts = np.flatnonzero(np.diff(codes, prepend=np.nan))
-        lengths = np.diff(changes[starts], append=len(samples))
-        kept = (lengths > rate / 180) & (codes[starts] >= 0)
-        runs = zip(codes[starts][kept].tolist(), lengths[kept].tolist(), strict=True)
+        steps = np.log(np.maximum(np.abs(samples), 1e-6) / LOWEST) / np.log(RATIO)
+        codes = np.where(np.abs(steps - np.rint(steps)) < 0.4, 2 * np.rint(steps) + (samples < 0), -1).astype(int)
+        edges = [0, *(np.flatnonzero(np.diff(codes)) + 1), len(codes)]
+        runs = [(codes[a], b - a) for a, b in itertools.pairwise(edges) if b - a > rate / 180 and codes[a] >= 0]
         last = len(self.said) - 1
         return [
             (

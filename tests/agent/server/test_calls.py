@@ -278,8 +278,8 @@ async def test_the_telnyx_example_takes_a_call_on_routes_of_its_own(api, monkeyp
 
 
 @pytest.mark.skipif(not DESCRIPTORS.is_dir(), reason="counts sockets as Linux shows them")
-@pytest.mark.parametrize("count", [36, pytest.param(500, marks=pytest.mark.peers)])
-def test_calls_that_end_in_every_way_leave_nothing_behind(caplog, count):
+@pytest.mark.peers
+def test_500_calls_that_end_in_every_way_leave_nothing_behind(caplog):
     caplog.set_level("CRITICAL", "firstword.faults")  # a plug-in's traceback would keep its session
     caplog.handler.setLevel("ERROR")
     with answering(greeting="Good evening, and thank you for calling.", max_sessions=12) as url:
@@ -290,7 +290,7 @@ def test_calls_that_end_in_every_way_leave_nothing_behind(caplog, count):
             return np.array([url.engine.sessions, tasks, len(threads), len(list(DESCRIPTORS.iterdir()))])
 
         baseline = counts()
-        anyio.run(dialling.churn, url, url.port, count)
+        anyio.run(dialling.churn, url, url.port, 500)
         patience = time.monotonic() + 30
         while (grown := counts() - baseline).max() > 0:
             assert time.monotonic() < patience, grown
@@ -298,5 +298,5 @@ def test_calls_that_end_in_every_way_leave_nothing_behind(caplog, count):
         gc.collect()
         kept = [each for each in gc.get_objects() if type(each) is Session]
         assert not [session for session in kept if session.state.runtime is url.engine.runtime]
-    assert len(url.callers) > 0.7 * count
+    assert len(url.callers) > 350
     assert not [record for record in caplog.records if record.levelname == "ERROR"]

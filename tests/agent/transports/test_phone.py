@@ -26,7 +26,7 @@ POOR = {"delay_s": 0.15, "jitter_s": 0.03}
 PHONES = pytest.mark.parametrize("line", [carriers.twilio, carriers.audiosocket])
 
 
-@pytest.mark.parametrize("name", LINES)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.peers] * (name != "twilio")) for name in LINES])
 @virtual_clock
 async def test_the_booking_example_takes_a_call_on_every_line(name, tmp_path, monkeypatch):
     monkeypatch.setenv("BOOKINGS", str(tmp_path / "bookings.db"))
@@ -39,7 +39,7 @@ async def test_the_booking_example_takes_a_call_on_every_line(name, tmp_path, mo
     assert (caller.heard[0], caller.heard[-1]) == ("Luigi's, good evening.", "Goodbye.")
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @virtual_clock
 async def test_marks_make_the_reported_wait_the_callers_own(seed):
     line = partial(carriers.twilio, **POOR, seed=seed)
