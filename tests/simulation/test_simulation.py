@@ -3,7 +3,7 @@ import itertools
 import anyio
 import pytest
 
-from firstword.agent.llm.fallback import _Request
+from firstword.agent.llm.running import RunningRequest
 from firstword.agent.session import HandedOver, Idle, TakenBack, user_turn
 from firstword.agent.session.response import Response
 from firstword.agent.session.tool_calls import ToolCalls
@@ -103,7 +103,7 @@ def leave_the_llm_running(real):
         (PlaybackEstimate, "_played_by", take_all_that_was_sent_as_played, "history|words"),
         (turn, "split", forget_a_wait, "waits"),
         (ToolCalls, "start", run_each_call_twice, "tools"),
-        (_Request, "__aexit__", leave_the_llm_running, "tasks"),
+        (RunningRequest, "__aexit__", leave_the_llm_running, "tasks"),
     ],
 )
 def test_a_planted_fault_is_caught(owner, name, fault, check, monkeypatch):
