@@ -63,7 +63,7 @@ class Conversation:
         self.llms = [LLM(world, pick(0, 0, 0.3, 0.9)) for _ in range(pick(1, 1, 2, 3))]
         self.voices = [Voice(world, pick(0, 0, 0.3, 0.9)) for _ in range(pick(1, 1, 2, 3))]
         self.last_resort, self.managers_voice = Voice(world, pick(0, 0, 0, 0.5)), Voice(world, 0)
-        self.transport = pick("local", *SIMULATED)
+        self.transport = pick(*["local"] * 3, *SIMULATED)  # it alone has a phrase cache and a sink that fails
         self.sink = Sink(world, pick(0, 0, 0, 0, 0.2) * (self.transport == "local"))
         self.session = self.line = None
         self._speech, self._taken, self._speaking, self._prompts = ToneSpeech(), 0, [], 0
