@@ -19,7 +19,7 @@ from firstword.agent.session.lifetime import run_session
 from firstword.agent.testing.backends import ToneSpeech, loudness
 from tests.agent.transports.lines import SIMULATED
 from tests.simulation import checks
-from tests.simulation.world import LLM, Sink, Voice, World
+from tests.simulation.world import LLM, STOCK, Sink, Voice, World
 
 LONGEST_S = 600
 DEADLOCKED_S = 60  # of real time
@@ -81,16 +81,17 @@ class Conversation:
             "max_call_s": 1 + world.moment(4),
             "half_duplex": True,
         }
+        polite = {"greeting": STOCK} if world.polite and self.transport == "local" else {}
         self.agent = Agent(
             self.llms,
             self.voices,
             transcriber=self._speech,
             tools=(tools := world.tools()),
             sink=self.sink,
-            phrase_cache_mb=pick(None, None, 1, 0.01) if self.transport == "local" else None,
+            phrase_cache_mb=(1 if world.polite else pick(None, None, 1, 0.01)) if self.transport == "local" else None,
             end_of_turn_model="off",
             hand_overs=[Agent(voice=pick(None, self.managers_voice), tools=tools)] if tools else [],
-            **{name: value for name, value in unusual.items() if world.chance(0.12)},
+            **{name: value for name, value in unusual.items() if world.chance(0.12)} | polite,
         )
         world.desks = [self.agent, *self.agent.description.hand_overs]
         tasks_before = _task_count()

@@ -41,6 +41,8 @@ class World:
         self.tool_runs = Counter()
         self.at_work = Counter()
         self.with_tools = self.chance(0.35)
+        self.polite = self.chance(0.2)
+        """Whether every answer opens with the same words, as the phrase cache needs."""
         self.desks = []
 
     def chance(self, probability):
@@ -68,7 +70,8 @@ class World:
             words = iter(self.random.sample(VOCABULARY, 30))
             rounds = self.pick(1, 2, 2, 3) if self.with_tools else 1
             texts = [" ".join(self._sentence(words) for _ in range(self.pick(0, 1, 1, 2))) for _ in range(rounds)]
-            texts[-1] = self.pick(texts[-1], texts[-1], f"{STOCK} {texts[-1]}", f"{texts[-1]} {STOCK}").strip()
+            forms = (texts[-1], texts[-1], f"{STOCK} {texts[-1]}", f"{texts[-1]} {STOCK}")
+            texts[-1] = (forms[2] if self.polite else self.pick(*forms)).strip()
             counts = [*(self.pick(1, 1, 2) for _ in texts[1:]), 0]
             self.scripts[prompt] = [*zip(texts, counts, strict=True)]
         return self.scripts[prompt]

@@ -24,6 +24,7 @@ def rest_api():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        server.handle_error = lambda *_: None  # a call that has ended does not wait for its answer
         server.answer = (201, {"sid": "CA123"})
         (thread := threading.Thread(target=server.serve_forever, args=[0.01])).start()
         try:
