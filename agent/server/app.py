@@ -14,7 +14,7 @@ from starlette.routing import Route, WebSocketRoute
 from firstword.agent.agent import Agent
 from firstword.agent.hearing.transcribers import Transcriber
 from firstword.agent.loading import agent_with, unchecked
-from firstword.agent.server import page, realtime, speech, watching
+from firstword.agent.server import listings, page, realtime, speech, transcription, watching, wyoming
 from firstword.agent.server.access import Access, token_from_environment
 from firstword.agent.server.calls import Calls
 from firstword.agent.server.engine import Engine
@@ -63,6 +63,8 @@ def create_app(
     if engine.settings.audiosocket is not None:
         services.append(TcpService("AudioSocket", engine.settings.audiosocket, calls.answer_audiosocket, engine))
         engine.watch.expect("audiosocket")
+    if engine.settings.wyoming is not None:
+        services.append(TcpService("Wyoming", engine.settings.wyoming, wyoming.answer, engine))
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -76,6 +78,7 @@ def create_app(
                 tasks.cancel_scope.cancel()
 
     routes = [Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes]
+    routes += [*transcription.routes, *listings.routes]
     app = Starlette(
         routes=[*open_routes, *routes],
         middleware=[Middleware(Access, token=token or token_from_environment(), open_routes=open_routes)],
