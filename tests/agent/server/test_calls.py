@@ -73,7 +73,7 @@ def answering(*, voice=None, token=None, open_routes=(), **settings):
     usual = {"public_url": PUBLIC_URL, "audiosocket": 0, "end_of_turn_model": "off", "greeting": "Hello."}
     agent = Agent(plugins.llm, voice or ToneVoice(), transcriber=plugins.transcribe, on_session=on_session)
     with running(load_settings(**usual | settings), agent=agent, token=token, open_routes=open_routes) as url:
-        url.port, url.callers = url.app.state.services[0].port, []
+        url.port, url.callers = url.services[0].port, []
         yield url
 
 

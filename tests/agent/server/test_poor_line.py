@@ -40,7 +40,7 @@ async def converse(url, way, echo_db, seed=0):
     """The caller hears the greeting out, asks, and cuts into the answer. Gives the session, and the answer's sound."""
     question, stop = (soxr.resample(spoken(text), 16_000, RATE) for text in ("When do you open?", "What about Sunday?"))
     line = {"delay_s": 0.15, "jitter_s": 0.03, "echo_db": echo_db, "seed": seed}
-    port, hiss, before = url.app.state.services[0].port, np.random.default_rng(seed), len(url.sessions)
+    port, hiss, before = url.services[0].port, np.random.default_rng(seed), len(url.sessions)
     async with dialling.twilio_call(url, **line) if way == "twilio" else dialling.asterisk_call(port, **line) as peer:
         at = anyio.current_time()
 
