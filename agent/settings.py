@@ -76,6 +76,8 @@ class Settings(Style):
     wyoming: int | None = None
     region: str = "local"
     max_sessions: int | None = None
+    public_url: str | None = None
+    audiosocket: int | None = None
     allowed_addresses: list[str] = field(default_factory=list)
 
 

@@ -36,7 +36,7 @@ LIGHT = {"LLM": "mine:parrot", "VOICE": "mine:voice", "TRANSCRIBER": "mine:trans
 PRINTED = {"own_llm": "You said: Hello there.", "own_voice": "It costs $3.50.", "tools": "It is 21 degrees."}
 PRINTED["masking"] = "You said: Use the card ending in 1234. I have the card ending in 0004 on file."
 # The first needs piper-tts, so tests/agent/profile/test_own_pipeline.py runs it. The others are no scripts.
-ELSEWHERE = {"own_pipeline", "booking", "test_booking"}
+ELSEWHERE = {"own_pipeline", "booking", "test_booking", "telnyx"}
 ELSEWHERE.add("keyless_tools")  # its model is 3.4 GB, so only benchmarks/tools/ runs that
 
 

@@ -1,15 +1,18 @@
 """Who may use the server: the holder of its token or, if it has none, programs and pages on this machine."""
 
 import hmac
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from firstword.agent.transports.refusals import Refused
 from firstword.pipeline.net import is_loopback, key_from
 
 OPEN_PATHS = ("/", "/healthz", "/api/public/latency", "/v1/audio/voices", "/v1/audio/models")
+FORWARDED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set a header on a WebSocket
 
 
@@ -18,8 +21,8 @@ def token_from_environment() -> str | None:
 
 
 class Access:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, token: str | None, open_routes: Sequence[BaseRoute] = ()) -> None:
+        self._app, self._token, self._open_routes = app, token, open_routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refused = None if scope["type"] == "lifespan" else self._refusal(scope)
@@ -29,9 +32,13 @@ class Access:
             await (refused.response() if refused else self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Refused | None:
+        if any(route.matches(scope)[0] is Match.FULL for route in self._open_routes):
+            return None  # it checks its callers itself
         headers = Headers(scope=scope)
         if not self._token:
-            if _is_local(scope, headers):
+            # Open routes mean a tunnel, which connects from this machine and may rewrite Host.
+            is_forwarded = self._open_routes and any(name in headers for name in FORWARDED)
+            if _is_local(scope, headers) and not is_forwarded:
                 return None
             message = "this server answers only its own machine and page; set FIRSTWORD_TOKEN"
             return Refused("forbidden", message, status=403)

@@ -53,6 +53,8 @@ class Session:
         """For the application's own data about the caller."""
         self.caller: str | None = getattr(transport, "caller", None)
         """The caller's telephone number, if the transport knows it."""
+        self.call_id: str | None = getattr(transport, "call_id", None)
+        """The carrier's name for the call, if the transport knows it."""
         self.ending = False
         """Whether it has been told to hang up."""
         self.ended = False

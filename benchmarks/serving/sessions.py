@@ -38,6 +38,8 @@ class Server:
     url: str
     pid: int
     max_sessions: int
+    ports: dict[str, int]
+    """Of the protocols that have their own, by name."""
 
     def megabytes(self) -> float:
         return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
@@ -53,11 +55,14 @@ def served(*arguments: str, python: str = sys.executable, **environment: str) ->
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, text=True, env=os.environ | environment, **pipes) as process:
         try:
+            ports = {}
             for line in process.stdout:
                 if line.startswith("Serving on"):
                     url = line.split()[-1]
+                elif " on tcp://" in line:
+                    ports[line.split()[0]] = int(line.rpartition(":")[2])
                 elif line.startswith("Ready for"):
-                    yield Server(url, process.pid, int(line.split()[2]))
+                    yield Server(url, process.pid, int(line.split()[2]), ports)
                     return
                 else:
                     print(line, end="", file=sys.stderr)

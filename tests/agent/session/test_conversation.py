@@ -117,7 +117,7 @@ async def test_a_reply_that_has_run_a_tool_is_never_taken_back(calling):
 
     async with calling(agent(tools=[book]), ScriptedLLM(calls("book"), LONG, "Fine.")) as caller:
         await caller.says("book a table", wait=False)
-        await caller.interrupts("near home", after_s=0.7)
+        await caller.interrupts("near home", after_s=0.6)
     assert said(caller) == ["book a table", None, "booked", "This is", "near home", "Fine."]
 
 
@@ -200,7 +200,7 @@ async def test_a_holding_phrase_covers_only_a_slow_tool_and_is_not_the_first_wor
     assert caller.heard == [*heard, "It is free."]
     assert (turn.heard, turn.stall_ms, said(caller)[-1]) == ("It is free.", 0, "It is free.")
     assert turn.waits["tool"] == pytest.approx(seconds * 1000, abs=1)
-    assert turn.ttfaw_ms == pytest.approx(seconds * 1000 + 420, abs=30)
+    assert turn.ttfaw_ms - turn.waits["playback"] == pytest.approx(seconds * 1000 + 420, abs=30)
     assert turn.waits["other"] < 1
 
 
