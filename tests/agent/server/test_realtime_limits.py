@@ -7,10 +7,12 @@ import pytest
 import trio
 
 from firstword.agent import Agent, runtime
+from firstword.agent.hearing import silero
 from firstword.agent.server import capacity, engine
 from firstword.agent.transports import limits
 from firstword.agent.transports.realtime import RealtimeTransport
 from firstword.pipeline.inference.workers import Cores
+from tests.agent.hearing.fakes import loudness
 from tests.agent.server.wire import LONG_REPLY, PCM, connected, message, served, talking, transcribe
 from tests.fakes import ToneVoice, on_virtual_clock, scripted
 
@@ -209,7 +211,9 @@ async def test_past_capacity_a_session_is_refused_at_once_until_a_place_is_free(
 
 
 @on_virtual_clock
-async def test_a_caller_who_speaks_takes_more_places_until_they_leave():
+async def test_a_caller_who_speaks_takes_more_places_until_they_leave(monkeypatch):
+    monkeypatch.setattr(silero, "speech_probability", lambda: loudness)
+
     async def is_admitted():
         async with connected(app) as client:
             await anyio.wait_all_tasks_blocked()
