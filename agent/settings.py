@@ -78,6 +78,8 @@ class Settings(Style):
     max_sessions: int | None = None
     public_url: str | None = None
     audiosocket: int | None = None
+    allowed_origins: list[str] = field(default_factory=list)
+    ice_servers: list[str | dict[str, Any]] = field(default_factory=list, repr=False)
     allowed_addresses: list[str] = field(default_factory=list)
 
 
@@ -161,6 +163,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
     if name in ("llm_parameters", "llm_headers"):  # their errors show no value, which may be a key
         return checked_headers(value) if name == "llm_headers" else checked_parameters(value)
     if name in ("mcp_servers", "allowed_addresses") and isinstance(value, str):
+        value = [value]
+    if name in ("allowed_origins", "ice_servers") and isinstance(value, str | dict):
         value = [value]
     if Settings.__dataclass_fields__[name].type in (str, str | None) and type(value) is str:
         return value  # pydantic takes a tenth of a second to load

@@ -148,7 +148,9 @@ def server():
         if not route.path.startswith("/page/"):  # the demo page's own files
             methods = sorted(getattr(route, "methods", {"WEBSOCKET"}) - {"HEAD"})
             yield from (f"route {method} {route.path}" for method in methods)
-    for event in _in_source(r'(?:tell\("|"firstword\.)(\w+)"', ["agent/transports/realtime"]):
+    for event in _in_source(
+        r'(?:tell\("|"firstword\.)(\w+)"', ["agent/transports/realtime", "agent/transports/realtime_protocol"]
+    ):
         yield f"event firstword.{event}"
     with running(**backends) as url, httpx2.Client(base_url=url, trust_env=False) as client:
         yield from _printed("probe", url, "--requests", "1")

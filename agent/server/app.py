@@ -14,12 +14,14 @@ from starlette.routing import Route, WebSocketRoute
 from firstword.agent.agent import Agent
 from firstword.agent.hearing.transcribers import Transcriber
 from firstword.agent.loading import agent_with, unchecked
-from firstword.agent.server import listings, page, realtime, speech, transcription, watching, wyoming
-from firstword.agent.server.access import Access, token_from_environment
+from firstword.agent.server import listings, page, realtime, realtime_clients, speech, transcription, watching, wyoming
+from firstword.agent.server.access import Access, checked_origins, token_from_environment
 from firstword.agent.server.calls import Calls
+from firstword.agent.server.client_secrets import ClientSecrets
 from firstword.agent.server.engine import Engine
 from firstword.agent.server.tcp import TcpService
 from firstword.agent.server.twilio import TwilioRoutes
+from firstword.agent.server.webrtc import WebRtcCalls
 from firstword.agent.settings import Settings
 from firstword.pipeline.contracts import LanguageModel, Voice
 from firstword.pipeline.errors import ungrouped
@@ -55,6 +57,8 @@ def create_app(
     else:
         served = agent_with(agent, **changed | objects)
     engine = Engine(served, private=agent is not None)
+    webrtc, token = WebRtcCalls(engine), token or token_from_environment()
+    origins = checked_origins(engine.settings.allowed_origins, token)
     services: list[TcpService] = []
     calls, open_routes = Calls(engine), list(open_routes)
     if engine.settings.public_url:
@@ -70,6 +74,7 @@ def create_app(
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         with ungrouped():
             async with engine, anyio.create_task_group() as tasks:
+                await tasks.start(webrtc.run)
                 for service in services:
                     await tasks.start(service.run)
                 if engine.settings.public_url or engine.settings.audiosocket is not None:
@@ -78,13 +83,14 @@ def create_app(
                 tasks.cancel_scope.cancel()
 
     routes = [Route("/healthz", _health), *realtime.routes, *speech.routes, *watching.routes, *page.routes]
-    routes += [*transcription.routes, *listings.routes]
+    routes += [*transcription.routes, *listings.routes, *realtime_clients.routes, *webrtc.routes]
     app = Starlette(
         routes=[*open_routes, *routes],
-        middleware=[Middleware(Access, token=token or token_from_environment(), open_routes=open_routes)],
+        middleware=[Middleware(Access, token=token, origins=origins, open_routes=open_routes)],
         lifespan=lifespan,
     )
     app.state.engine, app.state.services, app.state.calls = engine, services, calls
+    app.state.secrets = ClientSecrets()
     return app
 
 

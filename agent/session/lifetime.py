@@ -83,7 +83,9 @@ async def open_session(
                                 from firstword.agent.session.records import recording
 
                                 files.enter_context(recording(state, runtime.settings.record))
-                            tasks.start_soon(state.queue.run, SET_UP_S if transport else 0)
+                            tasks.start_soon(
+                                state.queue.run, getattr(transport, "set_up_s", SET_UP_S) if transport else 0
+                            )
                             await hook_tasks.start(state.hooks.on_session)
                         yield session
                     finally:

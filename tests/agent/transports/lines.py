@@ -12,11 +12,13 @@ from firstword.agent.hearing import SAMPLE_RATE, Frame
 from firstword.agent.testing import Loudspeaker
 from firstword.agent.transports.local import LocalTransport
 from firstword.agent.transports.realtime import RealtimeTransport
-from firstword.agent.transports.realtime.outbox import Outbox
+from firstword.agent.transports.realtime_protocol.client import Client
+from firstword.agent.transports.realtime_protocol.outbox import Outbox
 from firstword.pipeline.audio import SimulatedSink
 from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.audio.resample import Resampler
 from tests.agent.transports import carriers
+from tests.agent.transports.webrtc_line import webrtc
 
 PCM = FORMATS["audio/pcm"]
 
@@ -61,7 +63,7 @@ class RealtimeLine:
 
     def __init__(self, to_server, from_client, reports):
         self.outbox, self.speaker, self.events = Outbox(), Loudspeaker(PCM.rate), []
-        self.transport = RealtimeTransport(from_client, self.outbox, reports=reports, private=True)
+        self.transport = RealtimeTransport(from_client, self.outbox, Client(reports=reports, private=True))
         self._to_server, self._reports, self._resampler = to_server, reports, Resampler(SAMPLE_RATE, PCM.rate)
         self._response = self._item = None
         self._received_s, self._writing = 0.0, False
@@ -148,7 +150,7 @@ async def realtime(reports=False):
 
 
 LINES = {"local": local, "realtime": realtime, "page": partial(realtime, reports=True)}
-LINES |= {"twilio": carriers.twilio, "telnyx": carriers.telnyx, "audiosocket": carriers.audiosocket}
+LINES |= {"twilio": carriers.twilio, "telnyx": carriers.telnyx, "audiosocket": carriers.audiosocket, "webrtc": webrtc}
 QUICK = ("local", "realtime", "page")  # the conversation suite runs on the others only with `-m peers`
 SIMULATED = {name: line for name, line in LINES.items() if name != "local"}  # that one is opened by `Agent`
 CANNOT_PAUSE = ("realtime",)
