@@ -1,7 +1,7 @@
 """Lists all that users can depend on, one promise to a line.
 
-`python -m tests.surface` writes the list to tests/released/promises.txt. Run it before a release, and once
-there has been one, accept only additions in the difference.
+`python -m tests.surface` writes what this version adds to tests/released/promises-VERSION.txt. Run it before a
+release. The lists of earlier releases never change.
 """
 
 import importlib
@@ -20,6 +20,7 @@ from unittest import mock
 import httpx2
 import typer
 
+from firstword import __version__
 from firstword.agent import FirstwordError
 from firstword.agent.cli.app import app
 from firstword.agent.hearing.transcribers import choose_transcriber
@@ -31,10 +32,11 @@ from tests import mine
 from tests.agent.server.running import running
 
 ROOT = Path(__file__).parents[1]
-PROMISES = ROOT / "tests/released/promises.txt"
+RELEASED = ROOT / "tests/released"
 MODULES = """
     agent agent.hearing agent.hearing.transcribers agent.hearing.transcribers.conformance agent.llm
-    agent.llm.conformance agent.server pipeline.audio pipeline.contracts pipeline.errors pipeline.text pipeline.trace
+    agent.llm.conformance agent.server agent.session agent.testing agent.transports.conformance agent.transports.phone
+    agent.transports.twilio pipeline.audio pipeline.contracts pipeline.errors pipeline.text pipeline.trace
     tts tts.conformance
 """
 # These have no underscore because our other modules, or our tests, use them. The docs do not name them.
@@ -42,13 +44,23 @@ INTERNAL = (
     *("Turn.measure", "FileSink.check", "Whisper.is_cached", "errors.describe", "errors.ungrouped"),
     *("errors.StrayExit", "errors.contained"),
     *("conformance.Collector", "conformance.phrase", "conformance.speak"),
+    *("Whisper.in_background", "contracts.Drafts", "session.Session"),
 )
+# Users are given these, and do not make them.
+ONLY_MEMBERS = {
+    "Session": "agent begin events hand_over hang_up hear history interrupt observing options press reply say transfer",
+    "Response": "done heard interrupt",
+}
 NAMED_BY_DATA = ("waits", "wait_stats", "errors", "pronunciations", "regions")
 SERVICES = {
     choose_llm: ("openai", "groq", "ollama:any", "http://localhost/v1"),
     choose_voice: ("openai", "deepgram", "elevenlabs", "cartesia", "hakim", "azure", "http://localhost/v1"),
     choose_transcriber: ("openai", "groq", "deepgram", "azure", "http://localhost/v1"),
 }
+
+
+def promises():
+    return [line for path in sorted(RELEASED.glob("promises*.txt")) for line in path.read_text("utf-8").splitlines()]
 
 
 def surface():
@@ -85,8 +97,12 @@ def _described(title, value):
             if (name[0] != "_" or name == "__call__")
             if inspect.isfunction(member) or isinstance(member, property)
         }
-        # One more member would break every backend that users have written.
-        yield f"{title} needs exactly {', '.join(members)}" if is_protocol else _signature(title, value)
+        if only := ONLY_MEMBERS.get(value.__name__):
+            members = {name: members[name] for name in only.split()}
+        elif is_protocol:  # one more member would break every backend that users have written
+            yield f"{title} needs exactly {', '.join(members)}"
+        else:
+            yield _signature(title, value)
         for name, member in members.items():
             yield from _described(f"{title}.{name}", member)
 
@@ -144,7 +160,9 @@ def plug_ins():
 
 def server():
     backends = {"llm": mine.parrot, "voice": mine.voice, "transcriber": mine.transcribe}
-    for route in create_app(**backends).routes:
+    with mock.patch.dict(os.environ, TWILIO_AUTH_TOKEN="any"):
+        routes = create_app(load_settings(public_url="https://localhost"), **backends).routes
+    for route in routes:
         if not route.path.startswith("/page/"):  # the demo page's own files
             methods = sorted(getattr(route, "methods", {"WEBSOCKET"}) - {"HEAD"})
             yield from (f"route {method} {route.path}" for method in methods)
@@ -203,4 +221,6 @@ def _keys(title, value):
 
 
 if __name__ == "__main__":
-    PROMISES.write_text("".join(f"{line}\n" for line in surface()), encoding="utf-8")
+    (path := RELEASED / f"promises-{__version__}.txt").unlink(missing_ok=True)
+    earlier = set(promises())
+    path.write_text("".join(f"{line}\n" for line in surface() if line not in earlier), encoding="utf-8")

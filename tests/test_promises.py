@@ -7,12 +7,11 @@ from dataclasses import asdict
 
 import pytest
 
+from firstword.agent.session import History
 from firstword.agent.settings import load_settings
 from firstword.pipeline.trace import read_trace
 from firstword.pipeline.trace.records import encode
-from tests.surface import PROMISES, surface
-
-RELEASED = PROMISES.parent
+from tests.surface import RELEASED, promises, surface
 
 
 def parts(line):
@@ -35,7 +34,7 @@ def keeps(old, new):
 
 def test_every_promise_is_kept():
     now = {parts(line)[0]: line for line in surface()}
-    promised = PROMISES.read_text(encoding="utf-8").splitlines()
+    promised = promises()
     assert promised
     assert [line for line in promised if not keeps(line, now.get(parts(line)[0], ""))] == []
 
@@ -69,3 +68,9 @@ def test_a_trace_of_version_1_opens_whole():
     for line, record in zip(lines, read_trace(RELEASED / "trace-1.jsonl"), strict=True):
         again = json.loads(json.dumps(encode(record, text="prompt" in line)))
         assert {key: again[key] for key in line} == line
+
+
+def test_a_history_of_version_1_opens_whole():
+    (history := History()).load(path := RELEASED / "history-1.json")
+    assert history == json.loads(path.read_text(encoding="utf-8"))["messages"]
+    assert {message["role"] for message in history} == {"user", "assistant", "tool"}

@@ -58,7 +58,7 @@ class DeviceStream:
         try:
             await self.settled()
         except BaseException:
-            portaudio.submit(self._remove)
+            await self.close()  # and wait, since stderr may be shut meanwhile
             raise
 
     async def close(self) -> None:

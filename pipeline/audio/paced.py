@@ -83,6 +83,9 @@ class PacedSink:
     def position(self) -> Position:
         """What has left cannot be called back, so once it is cleared all of that counts as played."""
         position = self._playout.position(self._playout.silent_at if self._cleared else anyio.current_time())
-        if position.onset and self._network_s:
-            return replace(position, onset=replace(position.onset, network=self._network_s))
+        if onset := position.onset:
+            # A frame that is made up for may hold audio that came after it was due.
+            on_its_way_s = max(0.0, onset.heard_at - (ready_at := onset.queued_at + onset.silence))
+            network = min(self._network_s, on_its_way_s) if self._network_s else None
+            return replace(position, onset=replace(onset, heard_at=ready_at + on_its_way_s, network=network))
         return position

@@ -50,7 +50,7 @@ def test_a_files_model_does_not_follow_a_different_llm(tmp_path):
     ("content", "message"),
     [
         ('vioce = "x"', "unknown setting 'vioce' in .*a.toml; did you mean 'voice'"),
-        ("[zzz]", "the settings are budgets, "),
+        ("[zzz]", "the settings are .*budgets, "),
         ('chunking = "fast"', "bad chunking 'fast' .* 'early', 'sentence' or 'whole'"),
         ("timeout_s = 0", "above 0"),
         ("timeout_s = nan", "above 0"),

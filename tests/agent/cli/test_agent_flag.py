@@ -46,7 +46,7 @@ def test_chat_runs_its_tools_logs_a_fault_with_the_session_and_ends_with_0_when_
 
 
 def test_talk_greets_and_ends_with_0_when_it_hangs_up():
-    soundfile.write("in.wav", np.concatenate([silence(1), spoken("Thank you, goodbye."), silence(600)]), RATE)
+    soundfile.write("in.wav", np.concatenate([silence(1), spoken("Goodbye for now."), silence(600)]), RATE)
     done = firstword("talk", *LUIGI, "--out", "a.wav", "--json", "--input", "in.wav", "--record", "calls")
     assert (done.returncode, done.stderr, heard(done)[0]) == (0, "", "Good evening.")
     assert "bye" in heard(done)[1]

@@ -8,6 +8,7 @@ import soundfile
 from firstword.agent import Agent
 from firstword.agent.testing import Caller, ScriptedLLM, calls, virtual_clock
 from firstword.pipeline.audio.wav_writer import WavWriter
+from tests.surface import RELEASED
 
 LONG = "One two three four five six seven eight nine ten eleven twelve."
 
@@ -21,6 +22,10 @@ def stretches(samples):
 def opened(folder):
     [wav], [transcript] = folder.glob("*.wav"), folder.glob("*.jsonl")
     return soundfile.read(wav)[0], [json.loads(line) for line in transcript.read_text().splitlines()]
+
+
+def keys_of(lines):
+    return {(line.get("type"), key) for line in lines for key in line}
 
 
 async def look() -> str:
@@ -47,6 +52,8 @@ async def test_the_recording_has_what_each_side_heard_when_they_did(calling, tmp
         *(("agent", "One two three four five six seven"), ("caller", "stop"), ("agent", "Fine.")),
     ]
     assert [line["at_s"] for line in lines if line["type"] == "agent"] == pytest.approx(agent[:, 0], abs=0.03)
+    released = map(json.loads, (RELEASED / "record-1.jsonl").read_text().splitlines())
+    assert keys_of(released) <= keys_of([header, *lines])
 
 
 @virtual_clock

@@ -78,3 +78,14 @@ async def test_a_sender_that_was_held_up_sends_no_flood_and_reports_the_stall():
     assert anyio.current_time() == pytest.approx(0.54)
     assert sink.position().stalled == pytest.approx(0.5)
     await sink.clear()  # with nobody to take the fade
+
+
+@on_virtual_clock
+async def test_a_frame_that_is_made_up_for_is_not_heard_before_its_audio_came():
+    sink = PacedSink(8000, delay_s=0.01)
+    await sink.next_frame()
+    await anyio.sleep(0.09)
+    await sink.write(tone(1, 8000))
+    await sink.next_frame()
+    onset = sink.position().onset
+    assert onset.heard_at - onset.queued_at - onset.silence - onset.network == pytest.approx(0)
