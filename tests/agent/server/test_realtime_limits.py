@@ -7,10 +7,12 @@ import pytest
 import trio
 
 from firstword.agent import Agent, runtime
+from firstword.agent.hearing import silero
 from firstword.agent.server import capacity, engine
 from firstword.agent.transports import limits
 from firstword.agent.transports.realtime import RealtimeTransport
 from firstword.pipeline.inference.workers import Cores
+from tests.agent.hearing.fakes import loudness
 from tests.agent.server.wire import LONG_REPLY, PCM, connected, message, served, talking, transcribe
 from tests.fakes import ToneVoice, on_virtual_clock, scripted
 
@@ -65,8 +67,8 @@ BAD = [
             update(tool_choice="required"),
             update(prompt={"id": "x"}),
             {"type": "response.create", "response": 3},
-            {"type": "response.create", "response": {"conversation": "none"}},
-            {"type": "response.create", "response": {"input": []}},
+            {"type": "response.create", "response": {"conversation": "conv_1"}},
+            {"type": "response.create", "response": {"input": [{"type": "image"}]}},
         )
     ],
 ]
@@ -105,6 +107,14 @@ async def test_an_update_changes_only_what_it_names():
 async def test_the_longest_instructions_fit_an_event_in_any_script():
     async with talking(instructions="😀" * limits.ITEM_CHARACTERS) as client:
         assert not client.all("error")
+
+
+@pytest.mark.parametrize("text", [",", "[{", '",', "\\", '\\",'])
+@on_virtual_clock
+async def test_an_events_limit_counts_structure_and_not_the_commas_in_its_text(text):
+    async with talking() as client:
+        client.send("conversation.item.create", item=message((text * 200_000)[:200_000]))
+        await client.until("conversation.item.done")
 
 
 @on_virtual_clock
@@ -175,13 +185,15 @@ async def test_a_disconnect_cancels_that_sessions_work_and_no_other():
 
 @on_virtual_clock
 async def test_an_idle_session_is_closed():
-    async with talking() as client:
+    async with talking(query="reports=1") as client:
         await anyio.sleep(limits.IDLE_S - 1)
         client.send("input_audio_buffer.clear")
         await anyio.sleep(limits.IDLE_S - 1)
+        client.send("firstword.ping")  # which is no use of the session
+        await client.until("firstword.pong")
         assert client.closed is None
-        assert (await client.until("error"))["error"]["code"] == "session_expired"
-        await anyio.sleep(1)
+        await anyio.sleep(2)
+        assert client.all("error")[0]["error"]["code"] == "session_expired"
         assert (client.closed, client.app.engine.sessions) == (1000, 0)
 
 
@@ -196,6 +208,35 @@ async def test_past_capacity_a_session_is_refused_at_once_until_a_place_is_free(
                 assert second.closed == 1013
         async with connected(app) as third:
             await third.until("session.created")
+
+
+@on_virtual_clock
+async def test_a_caller_who_speaks_takes_more_places_until_they_leave(monkeypatch):
+    monkeypatch.setattr(silero, "speech_probability", lambda: loudness)
+
+    async def is_admitted():
+        async with connected(app) as client:
+            await anyio.wait_all_tasks_blocked()
+            return not client.closed
+
+    async with served(max_sessions=4) as app, connected(app):
+        app.engine.listening_cost = 2
+        async with connected(app) as caller:
+            assert await is_admitted()
+            await caller.say("go home.", 2)
+            assert not await is_admitted()
+        async with connected(app):
+            assert await is_admitted()
+
+
+@on_virtual_clock
+async def test_listening_costs_what_the_transcriber_takes_beside_the_voice(monkeypatch):
+    async def slow(samples):
+        await anyio.sleep(0.3)
+        return "words"
+
+    monkeypatch.setattr(capacity, "process_time", anyio.current_time)
+    assert await capacity.listening_cost(ToneVoice(vocoder=0.2), slow) == pytest.approx(1.5, abs=0.05)
 
 
 @on_virtual_clock
