@@ -21,7 +21,8 @@ from firstword.tts.windowed import STEADY_FRAMES, Manner, WindowedModel
 from firstword.tts.windows import SMALLEST, WindowSizes
 
 PHONEMES_AHEAD = 40
-ANY_WORD = "7"  # follows a first word that is only a guess; espeak-ng reads it in any language
+# What is taken to follow a guessed first word. It opens with a stop: after a hiss, "the" was heard as "this".
+ANY_WORD = "10"
 OPENING_S = 0.25  # the least that the first words of a long phrase last, while the rest is encoded
 WORDS_AHEAD = 2  # of a part that is split off a phrase
 QUICK_ENCODING_S = 0.15  # a phrase that takes no longer is not split to be in time
