@@ -17,7 +17,7 @@ HEARD_SILENCE_S = 0.2
 DEFAULT_PATIENCE = 0.5
 SHORTEST_S, LONGEST_S = 0.22, 1.4
 DICTATION_S = 1.5
-HALFWAY, STEEPNESS = 1.9, 2.0  # the log odds at which the wait is halfway between the two, and its slope there
+HALFWAY, STEEPNESS = 2.2, 2.0  # the log odds at which the wait is halfway between the two, and its slope there
 # From no patience to the most, the halfway point moves by this much, and the waits grow by this factor.
 PATIENCE_ODDS, PATIENCE_FACTOR = 3.0, 2.0
 
@@ -25,7 +25,8 @@ LEADS_ON, SHORT, SHORT_ANSWER = -5.0, 1.0, 2.5
 SHORT_ANSWER_WORDS = 3
 SOUND_WEIGHT, SOUND_USUAL_ODDS, SOUND_RANGE = 0.6, 5.0, (0.05, 0.93)
 LLM_WEIGHT, LLM_USUAL, LLM_RANGE = 0.8, 0.15, (0.01, 0.5)  # a whole sentence could nearly always go on
-PAUSE_WEIGHT, LONGEST_PAUSE_S = 1.5, 2.0  # for each second of the speaker's longest pause
+# For each second of the speaker's longest pause. It is small, since the model hears the pause and counts it too.
+PAUSE_WEIGHT, LONGEST_PAUSE_S = 0.5, 2.0
 PAST_PAUSE_S = 0.2  # a speaker who is unfinished is given their own longest pause and this much more
 
 
