@@ -7,6 +7,7 @@ from typing import Self
 
 import anyio
 import numpy as np
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from firstword.pipeline.audio.resample import Resampler
 from firstword.pipeline.contracts import Phrase, Samples, Speech, Voice, Word, WordTime
@@ -121,6 +122,7 @@ class WatchedSpeech:
         return self
 
     async def __anext__(self) -> Phrase:
+        await checkpoint_if_cancelled()
         self._asking, asked_at = True, anyio.current_time()
         self._watch()
         try:
@@ -156,6 +158,7 @@ class WatchedSpeech:
         self._place(self.duration)
 
     async def play(self, samples: Samples) -> None:
+        await checkpoint_if_cancelled()  # a step on a worker thread may end after the deadline
         require_samples(samples)
         if not len(samples):
             return

@@ -120,6 +120,20 @@ async def test_a_connection_that_hangs_is_found_before_the_first_turn(espeak, ca
 
 
 @on_virtual_clock
+async def test_audio_from_a_step_that_outlasts_the_deadline_is_dropped_and_the_whole_wait_is_told(espeak, caplog):
+    class Late(Mortal):
+        async def speak(self, phrases, speech):
+            async for _ in phrases:
+                with anyio.CancelScope(shield=True):  # as a step on a worker thread is
+                    await anyio.sleep(1.2)
+                await speech.play(tone(3))
+
+    async with chain(Late(), Mortal()) as agent:
+        assert (await agent.say(TEXT)).heard == TEXT
+    assert "nothing came for 1200 ms" in caplog.text
+
+
+@on_virtual_clock
 async def test_a_hang_costs_the_deadline_once_and_does_not_slow_later_starts(espeak):
     async with chain(Mortal()) as agent:
         usual = await agent.reply("Hi")
