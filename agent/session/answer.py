@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from firstword.agent.llm.messages import call_entry, new_call_id, text_of
+from firstword.agent.session.fixed_text import filler
 from firstword.agent.session.history import place_of, remove, tokens
-from firstword.agent.session.response import Response, filler
+from firstword.agent.session.response import Response
 from firstword.agent.session.transport import Options
 from firstword.agent.tools.calls import Run
 from firstword.pipeline.contracts import Message, ToolCall

@@ -17,8 +17,9 @@ from firstword.agent.runtime import Runtime
 from firstword.agent.session import timers
 from firstword.agent.session.answer import Answer
 from firstword.agent.session.events import Event, HandedOver, KeyPressed
+from firstword.agent.session.fixed_text import Text
 from firstword.agent.session.history import History
-from firstword.agent.session.response import Response, Text
+from firstword.agent.session.response import Response
 from firstword.agent.session.state import State
 from firstword.agent.session.transport import Options, Transfers, Transport
 from firstword.pipeline.contracts import Message, Samples, Sink

@@ -10,8 +10,8 @@ import anyio
 from firstword.agent.llm.messages import new_call_id
 from firstword.agent.session.answer import Answer
 from firstword.agent.session.events import ToolRun
+from firstword.agent.session.fixed_text import filler
 from firstword.agent.session.history import place_of
-from firstword.agent.session.response import filler
 from firstword.agent.tools.calls import STOPPED, Run, result_of, same_call
 from firstword.agent.tools.function import BadArguments
 from firstword.agent.tools.results import shortened

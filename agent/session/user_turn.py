@@ -11,8 +11,9 @@ from firstword.agent.hearing import words
 from firstword.agent.hearing.timeline import Moment
 from firstword.agent.session.answer import Answer
 from firstword.agent.session.events import TakenBack, UserTranscript
+from firstword.agent.session.fixed_text import filler
 from firstword.agent.session.history import remove
-from firstword.agent.session.response import Response, filler
+from firstword.agent.session.response import Response
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.trace import Turn
 from firstword.pipeline.trace.marks import Marks
