@@ -53,7 +53,7 @@ class Reply:
         chunker = Chunker(style.chunking, voice.accepts, voice.longest_phrase, pace, getattr(voice, "opening_s", 0.0))
         phrases = Phrases(self._unread, reader, chunker, pace, sink)
         self._synthesis = VoiceStage(voice, phrases, sink, style, pace, marks, on_words)
-        self._scope = anyio.CancelScope()
+        self._scope, self._watchdog = anyio.CancelScope(), anyio.CancelScope()
         self._asked_at = 0.0
         self._synthesised = False
         self._first_text_at: float | None = None
@@ -69,6 +69,10 @@ class Reply:
     def interrupt(self) -> None:
         self._sink.pause()  # at once: the cancel has to wait for an inference step that has begun
         self._scope.cancel()
+
+    def keep_waiting(self) -> None:
+        """The LLM is at work, though nothing of it has come through."""
+        self._watchdog.deadline = max(self._watchdog.deadline, anyio.current_time() + self._style.timeout_s)
 
     async def run(self, source: Source, *, from_llm: bool, paused: bool = False) -> None:
         """With `paused`, it is written and synthesised, but makes no sound until the sink is resumed."""
@@ -131,11 +135,12 @@ class Reply:
     async def _write(self, source: Source, from_llm: bool) -> None:
         """Pass on the text. If its stream breaks, what came before is still spoken."""
         patience = self._style.timeout_s if from_llm else math.inf
-        reasoning = ReasoningFilter()
+        reasoning, watchdog = ReasoningFilter(), self._watchdog
+        watchdog.deadline = anyio.current_time() + patience
         with self._tokens as queue:
             try:
                 # One scope with a moving deadline: a scope for each item would cross those inside the generator.
-                with anyio.move_on_after(patience) as watchdog, contained():
+                with watchdog, contained():
                     self._asked_at = anyio.current_time()
                     async with closing(checked(source())) as stream:
                         async for item in stream:

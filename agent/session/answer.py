@@ -64,7 +64,7 @@ class Answer(Response):
         self._first_request: Request | None = None
         self._seen: list[Run] = []
         self._context: tuple[object, str] = (None, "")
-        self._question = ""
+        self._question, self._question_at = "", 0.0
         self._pieces = 0
 
     def still_answers(self, prompt: str) -> bool:
@@ -94,6 +94,8 @@ class Answer(Response):
             if state.rejected and not (state.history and state.history[-1]["role"] == "user"):
                 state.history += state.rejected
             self.prompt = next((each for each in reversed(state.history) if each["role"] == "user"), None)
+            last = next((each for each in reversed(state.history) if each["role"] != "system"), None)
+            self.repeats_prompt = self.prompt is not last
         self.turn.prompt = text_of(self.prompt["content"]) if self.prompt else ""
 
     async def _speak(self) -> None:
@@ -110,7 +112,8 @@ class Answer(Response):
     async def _write(self) -> AsyncGenerator[str | ToolCall, None]:
         """Ask the LLM, and again after each round of calls. This returns early, with `continues`, to end a part."""
         state, voice = self._state, self._state.setup.voice
-        calls = [] if self._rounds else state.tools.confirmed_by(self.turn.prompt)
+        may_confirm = not (self._rounds or self.repeats_prompt)
+        calls = state.tools.confirmed_by(self.turn.prompt, self._asked_at) if may_confirm else []
         while True:
             confirmed = bool(calls)
             if self._rounds:
@@ -176,13 +179,13 @@ class Answer(Response):
         state, usage = self._state, self.marks.usage
         if self._rounds and (to_confirm := self._rounds[-1].to_confirm):
             self._question = " ".join(dict.fromkeys(map(state.tools.question_for, to_confirm)))
-            source, messages = one_text(self._question), []
+            source, messages, self._question_at = one_text(self._question), [], anyio.current_time()
         else:
             messages = await self._messages()
             source = llm_stream(state.setup, messages, state.declarations(self.options))
         before, pieces, began = usage["input_tokens"], self._pieces, anyio.current_time()
         try:
-            async with aclosing(state.hooks.filtered_reply(source)) as stream:
+            async with aclosing(state.hooks.filtered_reply(source, self.parts[-1].keep_waiting)) as stream:
                 async for item in stream:
                     if item and isinstance(item, str):
                         if self._pieces == self.options.max_pieces:
@@ -201,7 +204,8 @@ class Answer(Response):
         if self._context[0] is not state.setup and state.setup.hooks.context and self.turn.prompt:
             with self.marks.stage("context"):
                 self._context = (state.setup, await state.hooks.context(self.turn.prompt))
-        is_missing = self.prompt and place_of(state.history, self.prompt, or_equal=not self.speculative) is None
+        earlier = state.history if self.options.messages is None else self.options.messages
+        is_missing = self.prompt and place_of(earlier, self.prompt, or_equal=not self.speculative) is None
         prompt = [self.prompt] if self.prompt and is_missing else []
         rounds = [*self._reminder(), *self._as_messages(self.written)]
         # Prompts that have come since this began get an answer of their own.
@@ -244,7 +248,7 @@ class Answer(Response):
             # Consent counts only for a question of which most was heard.
             unheard = len(turn.reply.split()) - len(turn.heard.split())
             asked = self._question and unheard <= len(self._question.split()) / 2
-            state.tools.after_answer(self, self._seen, self._rounds[-1].to_confirm if asked else [])
+            state.tools.after_answer(self, self._seen, self._rounds[-1].to_confirm if asked else [], self._question_at)
             state.trim(last_is_open=bool(self.calls))
         if failed and self.spoken and not turn.interrupted:
             filler(state, state.stock_phrase("apology"))

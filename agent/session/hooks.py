@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -17,10 +17,11 @@ from firstword.agent.session.events import AgentText, Event, EventStream
 from firstword.pipeline.contracts import ToolCall
 from firstword.pipeline.errors import FirstwordError, contained, describe
 from firstword.pipeline.logs import get_logger, log_fault
-from firstword.pipeline.streams import BUSY, CLEAN_UP_S, closing
+from firstword.pipeline.streams import BUSY, CLEAN_UP_S, closing, shows_life
 from firstword.pipeline.trace import Turn
 
 if TYPE_CHECKING:
+    from firstword.agent.session.llm_stream import Stream
     from firstword.agent.session.state import State
 
 logger = get_logger(__name__)
@@ -105,10 +106,10 @@ class HookCalls:
             logger.error("Session %s: a prompt was dropped, since %s", self._state.session.id, error)
             raise FirstwordError("prompt_filter failed, so the prompt was dropped; the log has the cause") from None
 
-    def filtered_reply(self, source: AsyncGenerator[str | ToolCall, None]) -> AsyncGenerator[str | ToolCall, None]:
-        """If the filter fails, the reply ends there."""
+    def filtered_reply(self, source: Stream, on_life: Callable[[], None]) -> Stream:
+        """If the filter fails, the reply ends there. It may hold text back, so `on_life` tells of the LLM's work."""
         change = self._state.setup.hooks.reply_filter
-        return _filtered(source, partial(change, self._state.session)) if change else source
+        return _filtered(source, partial(change, self._state.session), on_life) if change else source
 
     async def finished(self) -> None:
         while self._turns:
@@ -184,9 +185,7 @@ def _text(result: object, what: str) -> str:
     return result
 
 
-async def _filtered(
-    source: AsyncGenerator[str | ToolCall, None], change: Callable[[AsyncIterator[str]], Any]
-) -> AsyncGenerator[str | ToolCall, None]:
+async def _filtered(source: Stream, change: Callable[[AsyncIterator[str]], Any], on_life: Callable[[], None]) -> Stream:
     calls: list[ToolCall] = []
     llm_error: Exception | None = None
 
@@ -194,6 +193,8 @@ async def _filtered(
         nonlocal llm_error
         try:
             async for item in source:
+                if shows_life(item):
+                    on_life()
                 if isinstance(item, ToolCall):
                     calls.append(item)
                 elif item:

@@ -31,8 +31,8 @@ async def wait_s(
 ) -> float:
     """How long the silence after `text` must last to end the turn."""
     settings, options, language = state.runtime.settings, state.options, state.setup.language
-    if fixed_ms := options.end_of_turn_ms or settings.end_of_turn_ms:
-        return fixed_ms / 1000
+    if state.fixed_wait_s:
+        return state.fixed_wait_s
     logit: float | None = None
     chances: tuple[float | None, float | None] = (None, None)
 

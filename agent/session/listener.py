@@ -91,8 +91,7 @@ class Listener:
                     await anyio.sleep_until(at := frame.end)
 
     def _undecided(self) -> bool:
-        fixed_ms = self._state.options.end_of_turn_ms or self._state.runtime.settings.end_of_turn_ms
-        needed_s = fixed_ms / 1000 if fixed_ms else end_of_turn.HEARD_SILENCE_S
+        needed_s = self._state.fixed_wait_s or end_of_turn.HEARD_SILENCE_S
         pausing = self._policy.phase in (Phase.TRANSCRIBING, Phase.WAITING)
         return pausing and self._policy.ends_at == math.inf and self._timeline.now > self._spoke_until + needed_s + 0.04
 

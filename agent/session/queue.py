@@ -90,6 +90,9 @@ class ResponseQueue:
 
     def close(self) -> None:
         self.closed = True
+        self.clear()
+
+    def clear(self) -> None:
         for response in [*self.waiting, *reversed(self.active)]:
             response.interrupt()
 

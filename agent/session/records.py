@@ -50,15 +50,15 @@ class _Recorder:
         self.audio = CallAudio(state.sink, SAMPLE_RATE)
         self._session, self._files, self._began = state.session, files, anyio.current_time()
         started = datetime.fromtimestamp(time.time(), UTC)
-        self._stem = (
-            folder.expanduser() / f"{started:%Y%m%d-%H%M%S}-{state.session.id}"
-        )  # nothing in it is the caller's
+        # Nothing in the name is the caller's.
+        self._stem = folder.expanduser() / f"{started:%Y%m%d-%H%M%S}-{state.session.id}"
         self._lines: list[dict[str, Any]] = [
             {VERSION_KEY: VERSION, "session": state.session.id, "started": started.isoformat()}
         ]
         self._open: tuple[WavWriter, BinaryIO] | None = None
         self._failed = False
         self._speech = [0.0, 0.0]
+        self._spoken = ""  # the caller's last words, which a client may itself ask to have answered
 
     def observe(self, event: events.Event) -> None:
         now = self._seconds(anyio.current_time())
@@ -67,6 +67,7 @@ class _Recorder:
             case events.UserSpeech(speaking=speaking):
                 self._speech[not speaking] = now
             case events.UserTranscript(text=text, final=True, error=None):
+                self._spoken = text
                 line = {"type": "caller", "at_s": self._speech[0], "end_s": self._speech[1], "text": text}
             case events.AgentSpeech(response=response, state="ended"):
                 self._lines += self._of_response(response, now)
@@ -81,7 +82,8 @@ class _Recorder:
     async def keep_writing(self) -> None:
         while True:
             await anyio.sleep(WRITE_EVERY_S)
-            await to_thread.run_sync(self.write, *self.take())  # a slow disk must hold up no caller
+            with anyio.CancelScope(shield=True):  # what has been taken is nowhere else
+                await to_thread.run_sync(self.write, *self.take())  # a slow disk must hold up no caller
 
     def take(self, *, last: bool = False) -> tuple[Samples, list[dict[str, Any]]]:
         lines, self._lines = self._lines, []
@@ -105,7 +107,10 @@ class _Recorder:
 
     def _of_response(self, response: Response, now: float) -> Iterator[dict[str, Any]]:
         turn, began_at = response.turn, response.first_sound_at
-        if response.from_llm and not response.spoken and turn.prompt and response.reported:
+        is_recorded = response.spoken or response.repeats_prompt
+        if response.from_llm and response.reported and not response.has_own_prompt:
+            is_recorded, self._spoken = is_recorded or turn.prompt == self._spoken, ""
+        if response.from_llm and response.reported and turn.prompt and not is_recorded:
             yield {"type": "caller", "at_s": self._seconds(response.marks.started), "text": turn.prompt, "typed": True}
         if turn.heard or (turn.error and response.reported):
             line = {"type": "agent", "at_s": now if began_at is None else self._seconds(began_at), "end_s": now}

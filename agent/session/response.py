@@ -33,6 +33,8 @@ class Response:
 
     from_llm = False
     has_own_prompt = False
+    repeats_prompt = False
+    """Whether its prompt is an old one, which has had a reply."""
     spoken = False
     """Whether it answers something that the user said aloud."""
 

@@ -162,6 +162,7 @@ class Session:
 
     def press(self, key: str) -> None:
         """The caller has pressed a key of their telephone."""
+        self._handed_to = []  # a menu may lead back to where it began
         self.state.events.emit(KeyPressed(key))
         self.state.changed.notify()
 
@@ -202,7 +203,7 @@ class Session:
         self.forget_speech()
         if self._timers:
             self._timers.cancel()
-        state.setup, state.rejected, self._timers = state.runtime.first, [], None
+        state.setup, state.rejected, self._timers, self._handed_to = state.runtime.first, [], None, []
         self._greeted = self.ending = self.ended = state.queue.closed = False
 
     async def settled(self) -> None:

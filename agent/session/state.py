@@ -95,6 +95,11 @@ class State:
         histories.trim(self.history, self._room() if chosen is None else chosen, last_is_open=last_is_open)
 
     @property
+    def fixed_wait_s(self) -> float:
+        """The silence that ends every turn, or 0 if each is judged."""
+        return (self.options.end_of_turn_ms or self.runtime.settings.end_of_turn_ms or 0) / 1000
+
+    @property
     def longest_result(self) -> int:
         """In bytes, for the reply that called the tool."""
         return min(LONGEST_RESULT, histories.result_bytes(max(self._room(), self.setup.settings.history_tokens or 0)))

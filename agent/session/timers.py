@@ -40,7 +40,6 @@ async def watch_for_silence(state: State, idle_s: float) -> None:
 async def limit_length(state: State, most_s: float) -> None:
     await anyio.sleep(most_s)
     if not state.session.ending:
-        for response in [*state.queue.waiting, *reversed(state.queue.active)]:
-            response.interrupt()
+        state.queue.clear()
         state.session.say(state.stock_phrase("time_up"), remember=True)
         state.session.hang_up()

@@ -33,6 +33,7 @@ class ToolCalls:
         self.untold: dict[Run, Answer] = {}
         self._state = state
         self._awaiting_consent: list[ToolCall] = []
+        self._asked_at = 0.0
 
     @property
     def in_background(self) -> bool:
@@ -69,18 +70,18 @@ class ToolCalls:
             return ""
         return question.format(**arguments) if isinstance(question, str) else self._state.stock_phrase("confirm")
 
-    def confirmed_by(self, prompt: str) -> list[ToolCall]:
-        """The calls that this prompt gives consent to. The model has no say in that."""
-        if self._awaiting_consent:
+    def confirmed_by(self, prompt: str, given_at: float) -> list[ToolCall]:
+        """The calls that this prompt gives consent to, if it came after the question. The model has no say in that."""
+        if self._awaiting_consent and given_at > self._asked_at:
             from firstword.agent.hearing.consent import is_yes
 
             if is_yes(prompt, self._state.setup.language):
                 return [replace(call, id=new_call_id()) for call in self._awaiting_consent]
         return []
 
-    def after_answer(self, answer: Answer, seen: list[Run], asked_about: list[ToolCall]) -> None:
+    def after_answer(self, answer: Answer, seen: list[Run], asked_about: list[ToolCall], asked_at: float) -> None:
         """Any answer ends the wait for consent to earlier calls, and counts as telling of the results that it saw."""
-        self._awaiting_consent = asked_about
+        self._awaiting_consent, self._asked_at = asked_about, asked_at
         for run in seen:
             if self.untold.get(run) is answer or not run.in_background:
                 self.untold.pop(run, None)

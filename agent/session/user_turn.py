@@ -15,11 +15,14 @@ from firstword.agent.session.fixed_text import filler
 from firstword.agent.session.history import remove
 from firstword.agent.session.response import Response
 from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.logs import get_logger
 from firstword.pipeline.trace import Turn
 from firstword.pipeline.trace.marks import Marks
 
 if TYPE_CHECKING:
     from firstword.agent.session.state import State
+
+logger = get_logger(__name__)
 
 MOST_SPECULATIONS = 4
 TAKE_BACK_S = 1.5  # after the reply's first sound
@@ -133,6 +136,8 @@ class UserTurn:
                 state.events.emit(UserTranscript("", final=True, error=self.error))
                 state.report(Turn(error=self.error))
             return None
+        if self.error:
+            logger.warning("Session %s: the end of a request was not transcribed: %s", state.session.id, self.error)
         state.queue.yield_to_user()
         self.drop_guess(unless=self.prompt)
         answer, self._guess = self._guess, None

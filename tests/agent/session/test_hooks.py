@@ -129,3 +129,28 @@ async def test_only_a_line_that_can_be_is_transferred_and_only_after_the_reply()
     async with Agent(False, ToneVoice(), sink=Recorder()) as agent:
         with pytest.raises(FirstwordError, match="only a telephone line"):
             agent.session.transfer("1")
+
+
+@virtual_clock
+async def test_a_model_at_work_is_waited_for_behind_a_filter_that_holds_its_text():
+    async def reasons(messages):
+        for piece in ["<think>", *["hm "] * 4, "</think>", *["Yes "] * 4]:
+            await anyio.sleep(1)
+            yield piece
+
+    async def whole(session, pieces):
+        yield "".join([piece async for piece in pieces])
+
+    async with Caller(Agent(reply_filter=whole, timeout_s=2), reasons) as caller:
+        await caller.types("Hi")
+    assert [(turn.heard, turn.error) for turn in caller.turns] == [("Yes Yes Yes Yes", None)]
+
+
+@virtual_clock
+async def test_a_keypad_menu_may_go_back_and_forth_between_agents():
+    first, second = Agent(), Agent()
+    async with Caller(first, ScriptedLLM()) as caller:
+        for desk in (second, first, second):
+            await caller.presses("1")
+            caller.session.hand_over(desk)
+        assert caller.session.agent is second
