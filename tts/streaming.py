@@ -85,7 +85,10 @@ class Streaming:
         buffer = Prebuffer(speech, self.model.sample_rate, self._sizes, self._on_slow)
         guess = await self._guess(speech, manner)
         async for phrase in phrases:
-            if guess and await workers.run_step(partial(self._begins, phrase, guess.sounds), speech.deadline):
+            is_right = False
+            if guess:
+                is_right = await workers.run_step(partial(self._begins, phrase, guess.sounds), speech.deadline)
+            if guess and is_right:
                 sentence = guess.sentence
                 await buffer.play(guess.audio)
             guess = None
