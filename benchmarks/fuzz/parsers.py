@@ -1,27 +1,24 @@
 """Fuzzes our own parsers with atheris (`pip install atheris`). Any exception but a FirstwordError is a finding.
 
-    python benchmarks/fuzz/parsers.py text|llm|audio|trace|config [libFuzzer flags, such as -max_total_time=75]
+    python -m benchmarks.fuzz.parsers text|llm|audio|trace|config [libFuzzer flags, such as -max_total_time=75]
 
 A finding is saved in the working folder; give its path in place of the flags to run it again.
 """
 
 import io
 import json
-import logging
 import random
 import re
-import sys
-import tempfile
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, redirect_stdout, suppress
 from itertools import pairwise
-from pathlib import Path
 
 import atheris
 import numpy as np
 import soundfile
+
+from benchmarks.fuzz.runner import FOLDER, TESTS, fuzz, pieces
 
 with atheris.instrument_imports(include=["firstword"]):
     from firstword.agent.files import TextDecoder
@@ -34,26 +31,9 @@ with atheris.instrument_imports(include=["firstword"]):
     from firstword.pipeline.text.pace import Pace
     from firstword.tts.cloud.decoder import Decoder
 
-TESTS = Path(__file__).parents[2] / "tests"
-SCRATCH = tempfile.TemporaryDirectory()
-FOLDER = Path(SCRATCH.name)
-# Random bytes rarely make valid JSON or TOML, or a rare letter, so half of all mutations put in one of these.
-VALUE = re.compile(rb'"[^"\n]*"|[-\d.]+|true|false|null|\[[^][]*\]|\{[^{}]*\}')
-ODD_LITERALS = r"""
-    0 -1 1e308 -1e308 1e-320 1e18 nan inf NaN Infinity null true [] {} [[]] [1] {"a":1} {a=1} 1979-05-27
-    "" "\ud800" "\u0000" "\n" "~nobody/x" "0001-01-01T00:00:00+23:00" "9999-12-31T23:59:59-23:00"
-"""
-ODD_VALUES = [*ODD_LITERALS.split(), "9" * 400, "9" * 5000, "0x" + "f" * 5000, "[" * 3000]
 ODD_LETTERS = "²½⅐Ⅳ①٣۵३〇൰ßİıſKﬁﷺﹰـ\u064b\u0301\u200d\u2028$€%°#:/.,-–'\" \n0"
 ODD_TEXT = [*ODD_LETTERS, "9" * 30, "1st", "&#0;", "&nbsp;", "\\pi", *"*[](){}^_★✅❌•"]
 LANGUAGES = ("en", "en", "en", "en-GB", "es", "es-MX", "fr", "de", "ru", "pl", "ar", "it", "ja", "xx")
-
-
-def pieces(whole: str | bytes, data: bytes) -> Iterator:
-    """`whole`, cut in a way that depends only on `data`."""
-    sizes, start = random.Random(zlib.crc32(data)), 0
-    while start < len(whole):
-        yield whole[start : (start := start + sizes.choice((1, 1, 2, 3, 5, 8, 40)))]
 
 
 def text(data: bytes) -> None:
@@ -172,35 +152,5 @@ def config_seeds() -> Iterator[bytes]:
     yield from (whole[-80:].encode(encoding, "ignore") for encoding in ("utf-16", "utf-16-be", "utf-32", "cp1252"))
 
 
-def main() -> None:
-    target, seeds = globals()[sys.argv[1]], globals()[f"{sys.argv[1]}_seeds"]
-    (corpus := FOLDER / "corpus").mkdir()
-    for number, seed in enumerate(seeds()):
-        (corpus / str(number)).write_bytes(seed)
-
-    def run(data: bytes) -> None:
-        try:
-            target(data)
-        except FirstwordError as error:
-            assert "\n" not in str(error)
-
-    def mutate(data: bytes, size: int, seed: int) -> bytes:
-        choose = random.Random(seed).choice
-        if seed % 2 and target is text:
-            at = choose(range(len(data) + 1))
-            return (data[:at] + choose(ODD_TEXT).encode() + data[at:])[:size]
-        if seed % 2 and target is not audio and (values := list(VALUE.finditer(data))):
-            start, end = choose(values).span()
-            return (data[:start] + choose(ODD_VALUES).encode() + data[end:])[:size]
-        return atheris.Mutate(data, size)
-
-    logging.disable()
-    warnings.simplefilter("error", RuntimeWarning)
-    flags = [f"-max_len={80 if target is text else 8000}", "-timeout=20", "-print_final_stats=1", *sys.argv[2:]]
-    inputs = [] if any(not flag.startswith("-") for flag in flags) else [str(corpus)]
-    atheris.Setup([sys.argv[0], *flags, *inputs], run, custom_mutator=mutate)
-    atheris.Fuzz()
-
-
 if __name__ == "__main__":
-    main()
+    fuzz(globals(), words={text: ODD_TEXT}, binary={audio}, longest={text: 80})
