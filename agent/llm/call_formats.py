@@ -58,10 +58,16 @@ def from_element(text: str, schemas: Schemas) -> list[WrittenCall]:
     pieces = _PARAMETER.split(text)
     for tagged, keyed, rest in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
         key, value = tagged or keyed, re.split(r"</(?:parameter|arg_value|function|invoke)>", rest)[0].strip()
-        schema = schemas[name].get(key, {})
-        is_text = any(each.get("type") == "string" for each in schema.get("anyOf", [schema]))
+        is_text = _takes_text(schemas[name].get(key))
         arguments[key] = value if is_text or (data := parsed_json(value)) is None else data
     return [WrittenCall(name, _json(arguments))]
+
+
+def _takes_text(schema: object) -> bool:
+    """A schema may be a bare `true`, or list several types. One that a client declared may be anything."""
+    choices = schema["anyOf"] if isinstance(schema, dict) and isinstance(schema.get("anyOf"), list) else [schema]
+    kinds = (each.get("type") for each in choices if isinstance(each, dict))
+    return any(kind == "string" or (isinstance(kind, list) and "string" in kind) for kind in kinds)
 
 
 def _calls_in(data: object, schemas: Schemas, depth: int = 0) -> Iterator[WrittenCall]:
@@ -97,7 +103,7 @@ def _expression(text: str) -> ast.expr | None:
 def _literal(node: ast.expr | None) -> Any:
     try:
         return node and ast.literal_eval(node)
-    except (ValueError, TypeError, RecursionError):
+    except (ValueError, TypeError, OverflowError, RecursionError):
         return None
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 from firstword.pipeline.contracts import Message, ToolCall
 
@@ -32,11 +32,15 @@ def call_entry(call: ToolCall) -> dict[str, Any]:
 
 
 def parsed_json(text: str) -> Any:
-    """None if it is not JSON."""
+    """None if it is not JSON. Python alone takes NaN and Infinity for that."""
     try:
-        return json.loads(text)
+        return json.loads(text, parse_constant=_refuse)
     except (ValueError, RecursionError):
         return None
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
 
 
 def with_signatures(messages: list[Message]) -> list[Message]:

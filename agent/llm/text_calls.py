@@ -81,7 +81,8 @@ class _Scanner:
 
     def __init__(self, tools: Sequence[dict[str, Any]]) -> None:
         declared = (tool.get("function", tool) for tool in tools)
-        self._schemas = {tool["name"]: (tool.get("parameters") or {}).get("properties") or {} for tool in declared}
+        schemas = {tool["name"]: (tool.get("parameters") or {}).get("properties") for tool in declared}
+        self._schemas = {name: each if isinstance(each, dict) else {} for name, each in schemas.items()}
         self._text, self._start, self._ended = "", 0, False  # all before `_start` has been dealt with
         self._output: list[str | ToolCall] = []
         self._found: list[tuple[str, object]] = []

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from firstword.agent.llm.messages import call_entry
 from firstword.agent.llm.text_calls import TAGS, without_text_calls
 from firstword.pipeline.contracts import ToolCall
 from firstword.pipeline.streams import BUSY
@@ -149,3 +150,29 @@ def test_the_result_does_not_depend_on_the_tokens(text):
     assert cut == whole
     if not re.search(r"get_weather|[<\[].*(tool|TOOL|func|invoke|chan|python|eom)|```tool", text, re.DOTALL):
         assert whole == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("properties", "value"),
+    [
+        ({"zip": True}, 10115),
+        ({"zip": {"anyOf": [False, {"type": "string"}]}}, "10115"),
+        ({"zip": {"type": ["string", "null"]}}, "10115"),
+        ({"zip": {"anyOf": 1}}, 10115),
+        (["zip"], 10115),
+    ],
+)
+async def test_a_parameter_is_read_whatever_its_schema_looks_like(properties, value):
+    tools = [{"name": "find", "parameters": {"properties": properties}}]
+    _, calls = await read("<function=find><parameter=zip>10115</parameter></function>", 5, tools)
+    assert calls == [("find", json.dumps({"zip": value}))]
+
+
+async def test_a_number_too_large_to_work_out_does_not_end_the_reply():
+    assert await read(f"[get_weather(days={'9' * 400}+1j)]Done.", 50) == ("Done.", [("get_weather", '{"days": null}')])
+
+
+@pytest.mark.parametrize("days", ["NaN", "1e999"])
+async def test_a_number_that_json_lacks_is_kept_out_of_the_history(days):
+    _, [(name, arguments)] = await read(CALL.replace("2", days), 50)
+    assert call_entry(ToolCall("1", name, arguments))["function"] == {"name": "get_weather", "arguments": "{}"}
