@@ -57,16 +57,20 @@ def checked_offer(sdp: str, *, behind_nat: bool) -> str:
     if kinds not in (["audio"], ["application", "audio"]) or " opus/48000" not in sdp.lower():
         message = "the offer must have one Opus audio track, and may have a data channel; leave out any other track"
         raise Refused("invalid_offer", message, "sdp")
-    usable = [line for line in lines if line.startswith("a=candidate:") and behind_nat and _has_address(line)]
+    usable = [at for at, line in enumerate(lines) if behind_nat and _has_address(line)][:MOST_CANDIDATES]
     # Without the end of the candidates, ICE goes on waiting for the caller's checks.
-    dropped = {line for line in lines if line.startswith(("a=candidate", "a=end-of-candidates"))}
-    dropped -= set(usable[:MOST_CANDIDATES])
-    return "".join(f"{line}\r\n" for line in lines if line and line not in dropped)
+    dropped = ("a=candidate", "a=end-of-candidates")
+    kept = (line for at, line in enumerate(lines) if at in usable or not line.startswith(dropped))
+    return "".join(f"{line}\r\n" for line in kept if line)
 
 
-def _has_address(candidate: str) -> bool:
+def _has_address(line: str) -> bool:
+    """Whether it is a candidate, and at another machine."""
+    if not line.startswith("a=candidate:") or "%" in line:  # any text may follow an IPv6 address as its zone
+        return False
     try:
-        address = ipaddress.ip_address(candidate.split()[4])
+        address = ipaddress.ip_address(line.removeprefix("a=candidate:").split()[4])
     except (IndexError, ValueError):
         return False
+    address = getattr(address, "ipv4_mapped", None) or address
     return not (address.is_loopback or address.is_link_local or address.is_multicast or address.is_unspecified)

@@ -121,11 +121,15 @@ def _empty_database(tmp_path, monkeypatch):
 
 def test_the_server_keeps_no_candidate_unless_it_is_behind_a_nat_and_then_only_plain_addresses():
     hosts = ["203.0.113.7", "2001:db8::7", "3f2a.local", "shop.example", "127.0.0.1", "fe80::1", "224.0.0.251", ""]
+    hosts += ["::ffff:127.0.0.1", "2001:db8::7%a.local"]
     lines = ["v=0", "a=fingerprint:sha-256 00", "m=audio 9 UDP/TLS/RTP/SAVPF 111", "a=rtpmap:111 opus/48000/2"]
     lines += [f"a=candidate:1 1 udp 1 {host} 9 typ host" for host in hosts]
     offer = "\r\n".join([*lines, "a=end-of-candidates"])
     assert checked_offer(offer, behind_nat=False).splitlines() == lines[:4]
     assert checked_offer(offer, behind_nat=True).splitlines() == lines[:6]
+    repeated, shifted = [lines[4]] * 40, "a=candidate: 1 1 udp 203.0.113.7 3f2a.local 9 typ host"
+    offer = "\r\n".join([*lines[:4], shifted, *repeated])
+    assert checked_offer(offer, behind_nat=True).splitlines() == [*lines[:4], *repeated[:16]]
 
 
 def test_ice_servers_may_be_written_as_addresses_or_as_a_browser_takes_them():
