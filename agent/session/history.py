@@ -11,6 +11,7 @@ from firstword.pipeline.errors import FirstwordError
 
 VERSION_KEY, VERSION = "firstword_history", 1
 LARGEST_FILE = 2**25
+DEEPEST = 64  # a message that nests far deeper can be read, but not copied or saved
 ROLES = ("system", "developer", "user", "assistant", "tool")
 NO_RESULT = "No result has come yet."  # servers refuse a call that has no result
 BYTES_A_TOKEN = 3  # on the safe side for English, and about right for other scripts
@@ -74,10 +75,27 @@ def _is_message(message: object) -> bool:
     calls = message.get("tool_calls") or []
     return (
         isinstance(message.get("content"), str | list | None)
+        and _is_within(message, DEEPEST)
         and (message["role"] != "tool" or isinstance(message.get("tool_call_id"), str))
         and isinstance(calls, list)
-        and all(isinstance(call, dict) and isinstance(call.get("id"), str) and "function" in call for call in calls)
+        and all(map(_is_call, calls))
     )
+
+
+def _is_call(call: object) -> bool:
+    return (
+        isinstance(call, dict)
+        and isinstance(call.get("id"), str)
+        and isinstance(function := call.get("function"), dict)
+        and isinstance(function.get("name", ""), str)
+    )
+
+
+def _is_within(value: object, depth: int) -> bool:
+    if not isinstance(value, list | dict):
+        return True
+    inner = value.values() if isinstance(value, dict) else value
+    return depth > 0 and all(_is_within(each, depth - 1) for each in inner)
 
 
 def place_of(history: Sequence[Message], message: Message, *, or_equal: bool = False) -> int | None:

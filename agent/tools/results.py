@@ -1,10 +1,12 @@
 """Shortens a tool's result that would not fit the model."""
 
 import json
+import math
 from typing import Any
 
 NOTE = "This result was too long, and has been shortened. Ask for less if you need the rest."
 DEEPEST = 12
+MOST_DIGITS = 40
 
 
 def shortened(result: str, most_bytes: int) -> str:
@@ -13,7 +15,7 @@ def shortened(result: str, most_bytes: int) -> str:
     if _size(result) <= most_bytes:
         return result
     try:
-        value = json.loads(result)
+        value = json.loads(result, parse_int=_whole, parse_float=_real)
     except (ValueError, RecursionError):
         start = result.encode(errors="replace")[: most_bytes - len(NOTE) - 6].decode(errors="ignore")
         return f"{start}... ({NOTE})"
@@ -22,7 +24,8 @@ def shortened(result: str, most_bytes: int) -> str:
 
     def fitted(items: int, characters: int) -> str:
         cut = {"note": NOTE, "result": _cut(value, items, characters, DEEPEST)}
-        return json.dumps(cut, ensure_ascii=False, separators=(",", ":"))
+        text = json.dumps(cut, ensure_ascii=False, separators=(",", ":"))
+        return text.encode(errors="backslashreplace").decode()  # half of a character stays an escape
 
     # The most items of each list that fit, with strings in proportion.
     low, high = 0, most_bytes // 2
@@ -30,6 +33,16 @@ def shortened(result: str, most_bytes: int) -> str:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if _size(fitted(middle, 40 * middle)) <= most_bytes else (low, middle - 1)
     return fitted(low, 40 * low)
+
+
+def _whole(digits: str) -> int | str:
+    """A long number becomes text, which can be cut."""
+    return int(digits) if len(digits) <= MOST_DIGITS else digits
+
+
+def _real(digits: str) -> float | str:
+    """One that is too large would be written back as Infinity, which is not JSON."""
+    return number if math.isfinite(number := float(digits)) else digits
 
 
 def _cut(value: Any, items: int, characters: int, depth: int) -> Any:

@@ -108,6 +108,16 @@ def test_a_shortened_result_fits_and_json_stays_json(value, most):
     assert len(shortened(f"not JSON {text}", most).encode()) <= most
 
 
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("9" * 400, "9" * 80 + "..."), ("9" * 5000, "9" * 80 + "..."), ("1e999", "1e999"), (r'"\ud800"', "\ud800")],
+    ids=range(4),
+)
+def test_a_shortened_result_is_json_that_fits_whatever_values_it_has(text, kept):
+    short = shortened(text + " " * 200, 200).encode()
+    assert len(short) <= 200 and json.loads(short) == {"note": NOTE, "result": kept}
+
+
 def test_a_request_is_valid_whatever_an_edit_has_left():
     calling = {"role": "assistant", "content": None, "tool_calls": [{"id": "a", "function": {}}]}
     stray, blank = {"role": "tool", "tool_call_id": "b", "content": "Lost."}, {"role": "assistant", "content": " "}
@@ -125,6 +135,10 @@ def test_a_saved_history_opens_whole_however_it_is_saved_again(tmp_path, encodin
     assert (loaded, [*tmp_path.iterdir()]) == (saved, [path])
 
 
+def with_call(function):
+    return History([{"role": "assistant", "tool_calls": [{"id": "a", "function": function}]}]).to_json()
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -134,9 +148,12 @@ def test_a_saved_history_opens_whole_however_it_is_saved_again(tmp_path, encodin
         ("[" * 100_000, "is damaged"),
         ('{"firstword_history": 1}', "no list of messages"),
         ('{"firstword_history": 1, "messages": [{"role": "tool", "content": "x"}]}', "message 1 of"),
+        (with_call(1), "message 1 of"),
+        (with_call({"name": 1}), "message 1 of"),
+        (with_call({"name": "look", "arguments": json.loads("[" * 100 + "]" * 100)}), "message 1 of"),
         ('{"firstword_history": 2, "messages": []}', "history format 2, and this firstword reads 1"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_damaged_or_newer_history_is_refused_by_name_and_changes_nothing(tmp_path, text, cause):
     (tmp_path / "ada.json").write_text(text)
