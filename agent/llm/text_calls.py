@@ -227,8 +227,8 @@ class _Scanner:
                 depth += 1
             elif character in "]})" and (depth := depth - 1) <= 0:
                 return end + 1
-            elif character.isalpha() and not (before := self._text[self._start + end - 1]).isalnum():
-                if before.isspace() and last.isalpha():  # two words in a row are prose
+            elif character.isalnum() and not (before := self._text[self._start + end - 1]).isalnum():
+                if character.isalpha() and before.isspace() and last.isalpha():  # two words in a row are prose
                     return word_at
                 word_at = end
             last = last if character.isspace() else character

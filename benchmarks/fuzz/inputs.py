@@ -266,5 +266,5 @@ if __name__ == "__main__":
         globals(),
         words={calls: CALL_WORDS, offer: OFFER_WORDS},
         binary={audiosocket, sound},
-        longest={audiosocket: 2000},
+        longest={audiosocket: 2000, calls: 600},
     )

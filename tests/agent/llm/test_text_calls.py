@@ -176,3 +176,11 @@ async def test_a_number_too_large_to_work_out_does_not_end_the_reply():
 async def test_a_number_that_json_lacks_is_kept_out_of_the_history(days):
     _, [(name, arguments)] = await read(CALL.replace("2", days), 50)
     assert call_entry(ToolCall("1", name, arguments))["function"] == {"name": "get_weather", "arguments": "{}"}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("<tool_call>[1st choice is Oslo.", "1st choice is Oslo."), ('{"id": 4th item}', '{"id": 4th item}')],
+)
+async def test_prose_in_a_bracket_is_spoken_when_its_first_word_begins_with_a_digit(text, said):
+    assert await read(text, 3) == (said, [])
