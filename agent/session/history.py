@@ -12,6 +12,7 @@ from firstword.pipeline.errors import FirstwordError
 VERSION_KEY, VERSION = "firstword_history", 1
 LARGEST_FILE = 2**25
 DEEPEST = 64  # a message that nests far deeper can be read, but not copied or saved
+SAVE_AGAIN = "save it again with history.save"
 ROLES = ("system", "developer", "user", "assistant", "tool")
 NO_RESULT = "No result has come yet."  # servers refuse a call that has no result
 BYTES_A_TOKEN = 3  # on the safe side for English, and about right for other scripts
@@ -29,9 +30,11 @@ class History(list[Message]):
         """Replace the messages with those that `to_json` gave. If they are refused, nothing changes."""
         try:
             saved = json.loads(text)
-            version = saved[VERSION_KEY]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            raise FirstwordError(f"{name} is damaged, or is not a history; save it again with history.save") from None
+        except (ValueError, RecursionError) as error:
+            place = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+            raise FirstwordError(f"{name} is damaged: it is not valid JSON{place}; {SAVE_AGAIN}") from None
+        if not isinstance(saved, dict) or type(version := saved.get(VERSION_KEY)) is not int:
+            raise FirstwordError(f'{name} is damaged, or is not a history: it lacks "{VERSION_KEY}": 1; {SAVE_AGAIN}')
         if version != VERSION:
             raise FirstwordError(
                 f"{name} has history format {version!r}, and this firstword reads {VERSION}; upgrade firstword"

@@ -148,12 +148,14 @@ def with_call(function):
         ("[" * 100_000, "is damaged"),
         ('{"firstword_history": 1}', "no list of messages"),
         ('{"firstword_history": 1, "messages": [{"role": "tool", "content": "x"}]}', "message 1 of"),
+        ('{"firstword_history": 1,\n"messages": [,]}', "not valid JSON at line 2"),
+        ('{"firstword_history": "1", "messages": []}', 'lacks "firstword_history": 1'),
         (with_call(1), "message 1 of"),
         (with_call({"name": 1}), "message 1 of"),
         (with_call({"name": "look", "arguments": json.loads("[" * 100 + "]" * 100)}), "message 1 of"),
         ('{"firstword_history": 2, "messages": []}', "history format 2, and this firstword reads 1"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_damaged_or_newer_history_is_refused_by_name_and_changes_nothing(tmp_path, text, cause):
     (tmp_path / "ada.json").write_text(text)
