@@ -269,7 +269,8 @@ class _Scanner:
     def _speak(self, length: int) -> None:
         if text := self._take(length):
             self._reasoning.feed(text)
-            self._line_is_open = not text.endswith("\n") and (self._line_is_open or not text.isspace())
+            _, newline, line = text.rpartition("\n")
+            self._line_is_open = bool(line.strip()) or (self._line_is_open and not newline)
             if self._output and isinstance(last := self._output[-1], str) and len(last) < 1000:
                 self._output[-1] = last + text
             else:

@@ -184,3 +184,8 @@ async def test_a_number_that_json_lacks_is_kept_out_of_the_history(days):
 )
 async def test_prose_in_a_bracket_is_spoken_when_its_first_word_begins_with_a_digit(text, said):
     assert await read(text, 3) == (said, [])
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+async def test_an_indented_call_adds_no_line_break(size):
+    assert await read(f"Wait.\n  {CALL}", size) == ("Wait.\n  ", [("get_weather", ARGUMENTS)])
