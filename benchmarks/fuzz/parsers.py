@@ -23,7 +23,8 @@ from benchmarks.fuzz.runner import FOLDER, TESTS, fuzz, pieces
 with atheris.instrument_imports(include=["firstword"]):
     from firstword.agent.files import TextDecoder
     from firstword.agent.llm.chunks import BrokenReply, ChunkReader
-    from firstword.agent.profile import options, session, terminal
+    from firstword.agent.profile import options, terminal
+    from firstword.agent.profile.profiler import Profiler
     from firstword.agent.settings import NAMES, Settings, load_settings
     from firstword.pipeline.errors import FirstwordError
     from firstword.pipeline.text import Reader, ReasoningFilter, sentences
@@ -124,7 +125,7 @@ def trace(data: bytes) -> None:
     (path := FOLDER / "trace.jsonl").write_bytes(data)
     outputs = {name: FOLDER / name for name in ("csv", "perfetto", "report") if zlib.crc32(data) % 8 == 0}
     with ExitStack() as files, redirect_stdout(io.StringIO()):
-        profiler = session.Session(options.Options(saved=path, **outputs), Settings(budgets={"ttfaw": 300}), files)
+        profiler = Profiler(options.Options(saved=path, **outputs), Settings(budgets={"ttfaw": 300}), files)
         profiler.read(path)
         json.dumps(findings := profiler.finish(), allow_nan=False)
         if outputs:
