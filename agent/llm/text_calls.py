@@ -81,7 +81,8 @@ class _Scanner:
 
     def __init__(self, tools: Sequence[dict[str, Any]]) -> None:
         declared = (tool.get("function", tool) for tool in tools)
-        self._schemas = {tool["name"]: (tool.get("parameters") or {}).get("properties") or {} for tool in declared}
+        schemas = {tool["name"]: (tool.get("parameters") or {}).get("properties") for tool in declared}
+        self._schemas = {name: each if isinstance(each, dict) else {} for name, each in schemas.items()}
         self._text, self._start, self._ended = "", 0, False  # all before `_start` has been dealt with
         self._output: list[str | ToolCall] = []
         self._found: list[tuple[str, object]] = []
@@ -226,8 +227,8 @@ class _Scanner:
                 depth += 1
             elif character in "]})" and (depth := depth - 1) <= 0:
                 return end + 1
-            elif character.isalpha() and not (before := self._text[self._start + end - 1]).isalnum():
-                if before.isspace() and last.isalpha():  # two words in a row are prose
+            elif character.isalnum() and not (before := self._text[self._start + end - 1]).isalnum():
+                if character.isalpha() and before.isspace() and last.isalpha():  # two words in a row are prose
                     return word_at
                 word_at = end
             last = last if character.isspace() else character
@@ -268,7 +269,8 @@ class _Scanner:
     def _speak(self, length: int) -> None:
         if text := self._take(length):
             self._reasoning.feed(text)
-            self._line_is_open = not text.endswith("\n") and (self._line_is_open or not text.isspace())
+            _, newline, line = text.rpartition("\n")
+            self._line_is_open = bool(line.strip()) or (self._line_is_open and not newline)
             if self._output and isinstance(last := self._output[-1], str) and len(last) < 1000:
                 self._output[-1] = last + text
             else:

@@ -11,6 +11,8 @@ from firstword.pipeline.errors import FirstwordError
 
 VERSION_KEY, VERSION = "firstword_history", 1
 LARGEST_FILE = 2**25
+DEEPEST = 64  # a message that nests far deeper can be read, but not copied or saved
+SAVE_AGAIN = "save it again with history.save"
 ROLES = ("system", "developer", "user", "assistant", "tool")
 NO_RESULT = "No result has come yet."  # servers refuse a call that has no result
 BYTES_A_TOKEN = 3  # on the safe side for English, and about right for other scripts
@@ -28,9 +30,11 @@ class History(list[Message]):
         """Replace the messages with those that `to_json` gave. If they are refused, nothing changes."""
         try:
             saved = json.loads(text)
-            version = saved[VERSION_KEY]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            raise FirstwordError(f"{name} is damaged, or is not a history; save it again with history.save") from None
+        except (ValueError, RecursionError) as error:
+            place = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+            raise FirstwordError(f"{name} is damaged: it is not valid JSON{place}; {SAVE_AGAIN}") from None
+        if not isinstance(saved, dict) or type(version := saved.get(VERSION_KEY)) is not int:
+            raise FirstwordError(f'{name} is damaged, or is not a history: it lacks "{VERSION_KEY}": 1; {SAVE_AGAIN}')
         if version != VERSION:
             raise FirstwordError(
                 f"{name} has history format {version!r}, and this firstword reads {VERSION}; upgrade firstword"
@@ -74,10 +78,27 @@ def _is_message(message: object) -> bool:
     calls = message.get("tool_calls") or []
     return (
         isinstance(message.get("content"), str | list | None)
+        and _is_within(message, DEEPEST)
         and (message["role"] != "tool" or isinstance(message.get("tool_call_id"), str))
         and isinstance(calls, list)
-        and all(isinstance(call, dict) and isinstance(call.get("id"), str) and "function" in call for call in calls)
+        and all(map(_is_call, calls))
     )
+
+
+def _is_call(call: object) -> bool:
+    return (
+        isinstance(call, dict)
+        and isinstance(call.get("id"), str)
+        and isinstance(function := call.get("function"), dict)
+        and isinstance(function.get("name", ""), str)
+    )
+
+
+def _is_within(value: object, depth: int) -> bool:
+    if not isinstance(value, list | dict):
+        return True
+    inner = value.values() if isinstance(value, dict) else value
+    return depth > 0 and all(_is_within(each, depth - 1) for each in inner)
 
 
 def place_of(history: Sequence[Message], message: Message, *, or_equal: bool = False) -> int | None:
