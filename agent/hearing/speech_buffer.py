@@ -28,11 +28,16 @@ class SpeechBuffer:
         self._transcription: Transcription | None = None
         self._before: deque[Samples] = deque(maxlen=BEFORE_CHUNKS)
         self._audio: Samples | None = None
-        self._length = 0
+        self._length = self._read = 0
 
     @property
     def seconds(self) -> float:
         return self._length / SAMPLE_RATE
+
+    @property
+    def unread_s(self) -> float:
+        """The audio that no draft or transcription has covered."""
+        return (self._length - self._read) / SAMPLE_RATE
 
     @property
     def samples(self) -> Samples:
@@ -48,6 +53,7 @@ class SpeechBuffer:
 
     def begin(self) -> None:
         self._audio, self._length, self._transcription = np.empty(4 * SAMPLE_RATE, np.float32), 0, None
+        self._read = 0
         self._tell_stream("begin")
         for samples in self._before:
             self._keep(samples)
@@ -57,18 +63,23 @@ class SpeechBuffer:
 
     async def draft(self) -> str | None:
         """The words so far, or None if there was no time for them. A fault is left for `words` to report."""
+        samples = self.samples
         try:
-            text = await user_code.limited("the transcriber", self._timeout_s, lambda: self._own().draft(self.samples))
+            text = await user_code.limited("the transcriber", self._timeout_s, lambda: self._own().draft(samples))
         except FirstwordError:
             return None
-        return text if isinstance(text, str) else None
+        if not isinstance(text, str):
+            return None
+        self._read = max(self._read, len(samples))
+        return text
 
     async def words(self) -> Transcript:
         if not self.voiced:
             return Transcript("")
-        return await transcript(
-            self._own().final if self.incremental else self._transcriber, self.samples, self._timeout_s
-        )
+        samples = self.samples
+        text = await transcript(self._own().final if self.incremental else self._transcriber, samples, self._timeout_s)
+        self._read = len(samples)
+        return text
 
     def _own(self) -> Transcription:
         assert isinstance(self._transcriber, IncrementalTranscriber)

@@ -26,29 +26,40 @@ logger = get_logger(__name__)
 JUDGING_S = 0.5  # a judgement that takes longer is of no use
 
 
-async def wait_s(
-    state: State, text: Transcript, pauses: Sequence[float], audio: Callable[[], Awaitable[Samples]]
-) -> float:
+class Sound:
+    """The end-of-turn model's view of one pause. It needs no words, so it is worked out beside them."""
+
+    def __init__(self, state: State) -> None:
+        self._model = None if state.fixed_wait_s else state.runtime.end_of_turn
+        self._began, self._done = anyio.Event(), anyio.Event()
+        self._logit: float | None = None
+
+    async def listen(self, audio: Callable[[], Awaitable[Samples]]) -> None:
+        if self._model and self._model.available:
+            samples = await audio()
+            self._began.set()
+            self._logit = await self._model.logit(samples)
+        self._began.set()
+        self._done.set()
+
+    async def logit(self) -> float | None:
+        await self._began.wait()
+        with anyio.move_on_after(JUDGING_S):
+            await self._done.wait()
+        return self._logit
+
+
+async def wait_s(state: State, text: Transcript, pauses: Sequence[float], sound: Sound) -> float:
     """How long the silence after `text` must last to end the turn."""
     settings, options, language = state.runtime.settings, state.options, state.setup.language
     if state.fixed_wait_s:
         return state.fixed_wait_s
-    logit: float | None = None
     chances: tuple[float | None, float | None] = (None, None)
-
-    async def listen() -> None:
-        nonlocal logit
-        if (model := state.runtime.end_of_turn) and model.available:
-            samples = await audio()
-            with anyio.move_on_after(JUDGING_S):
-                logit = await model.logit(samples)
-
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(listen)
-        # The LLM is not shown words that have yet to be filtered.
-        is_unsure = words.patience_s(text, language) == words.UNSURE_S
-        if is_unsure and isinstance(state.setup.llm, JudgesEndings) and not state.setup.hooks.prompt_filter:
-            chances = await _llm_chances(state, state.setup.llm, text)
+    # The LLM is not shown words that have yet to be filtered.
+    is_unsure = words.patience_s(text, language) == words.UNSURE_S
+    if is_unsure and isinstance(state.setup.llm, JudgesEndings) and not state.setup.hooks.prompt_filter:
+        chances = await _llm_chances(state, state.setup.llm, text)
+    logit = await sound.logit()
     asked = next((each for each in reversed(state.history) if each.get("content")), {})
     return end_of_turn.wait_s(
         text,

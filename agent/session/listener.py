@@ -19,7 +19,7 @@ from firstword.agent.hearing.timeline import Timeline, check_frame
 from firstword.agent.hearing.transcribers.contract import IncrementalTranscriber, Transcript, own_stream
 from firstword.agent.session.answer import Answer
 from firstword.agent.session.events import UserSpeech
-from firstword.agent.session.judging import wait_s
+from firstword.agent.session.judging import Sound, wait_s
 from firstword.agent.session.turns import Action, Cue, Phase, TurnPolicy
 from firstword.agent.session.user_turn import UserTurn
 from firstword.pipeline.errors import FirstwordError, describe
@@ -35,6 +35,7 @@ RING_S = 0.3  # in half duplex, how long the reply may go on reaching the microp
 GAP_S = 1.0  # frames that stop for less may be only late, with speech behind them
 NO_WORDS_S = 0.9  # how long a sound without words may yet turn out to have been the start of a sentence
 DRAFT_EVERY_S = 0.4
+MOST_UNREAD_S = 1.5  # drafts that are further behind show the cores to be short, and one pass is then sooner than two
 STALE_GUESS_S = 0.4  # speech that goes on for this long will have changed the words
 SILENCE = np.zeros(SAMPLE_RATE * 16 // 1000, np.float32)
 
@@ -207,7 +208,8 @@ class Listener:
     def _guess_early(self) -> None:
         """Transcribe at the first quiet frame, and ask the LLM at once. The words at the pause will confirm that."""
         turn, queue = self.turn, self._state.queue
-        if turn and self._speech.incremental and self._live and not queue.current and turn.may_speculate:
+        is_quick = self._speech.incremental and self._speech.unread_s < MOST_UNREAD_S
+        if turn and is_quick and self._live and not queue.current and turn.may_speculate:
             self._early = (anyio.current_time(), anyio.Event(), anyio.CancelScope())
             self._state.tasks.start_soon(self._transcribe_early, turn, *self._early)
 
@@ -233,32 +235,36 @@ class Listener:
             self._early = None
 
     async def _transcribe(self, turn: UserTurn, scope: anyio.CancelScope) -> None:
-        spoke_until, early = self._spoke_until, self._early
+        spoke_until, early, sound = self._spoke_until, self._early, Sound(self._state)
         marks = self._marks(turn, early[0] if early else anyio.current_time())
         with scope:
-            with marks.current():
-                if early:
-                    await early[1].wait()
-                cue, text = await self._words(turn, scope)
-                marks.add("transcribe", marks.started + marks.spans[0].end_ms / 1000, anyio.current_time())
-            await anyio.lowlevel.checkpoint_if_cancelled()  # a transcriber may finish its step after the cancel
-            turn.marks = marks
-            self._on(cue)
-            if cue is Cue.MURMUR:
-                return
-            if self._by_button or turn.too_long:
-                seconds = 0.0
-            elif cue is Cue.NO_WORDS:
-                seconds = NO_WORDS_S
-            else:
-                pauses = [pause for earlier in self._turns_pauses for pause in earlier]
-                seconds = await wait_s(self._state, text, pauses, lambda: self._with_silence(spoke_until))
-            await anyio.lowlevel.checkpoint_if_cancelled()
-            self._policy.ends_at = spoke_until + seconds
-            self._state.changed.notify()
-            self._do(self._policy.at(self._timeline.now))
+            async with anyio.create_task_group() as tasks:
+                if not (self._by_button or turn.too_long):
+                    tasks.start_soon(sound.listen, lambda: self._with_silence(spoke_until))
+                with marks.current():
+                    if early:
+                        await early[1].wait()
+                    cue, text = await self._words(turn)
+                    marks.add("transcribe", marks.started + marks.spans[0].end_ms / 1000, anyio.current_time())
+                await anyio.lowlevel.checkpoint_if_cancelled()  # a transcriber may finish its step after the cancel
+                turn.marks = marks
+                self._on(cue)
+                if cue is not Cue.MURMUR:
+                    seconds = await self._wait_s(turn, cue, text, sound)
+                    await anyio.lowlevel.checkpoint_if_cancelled()
+                    self._policy.ends_at = spoke_until + seconds
+                    self._state.changed.notify()
+                    self._do(self._policy.at(self._timeline.now))
+                tasks.cancel_scope.cancel()
 
-    async def _words(self, turn: UserTurn, scope: anyio.CancelScope) -> tuple[Cue, Transcript]:
+    async def _wait_s(self, turn: UserTurn, cue: Cue, text: Transcript, sound: Sound) -> float:
+        if self._by_button or turn.too_long:
+            return 0.0
+        if cue is Cue.NO_WORDS:
+            return NO_WORDS_S
+        return await wait_s(self._state, text, [pause for earlier in self._turns_pauses for pause in earlier], sound)
+
+    async def _words(self, turn: UserTurn) -> tuple[Cue, Transcript]:
         """Words that were heard earlier in the turn are kept, whatever becomes of this transcription."""
         text = Transcript("")
         try:

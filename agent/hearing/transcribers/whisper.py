@@ -95,7 +95,8 @@ class WhisperTranscription:
         step, slack_s = partial(_step, self._newest), FIRST_SLACK_S
         while True:
             # One claim for many steps, so that the LLM cannot slip in between them. The user is already waiting.
-            async with workers.cores().claim(anyio.current_time() + slack_s):
+            # Among several replies it holds one core, and leaves them the others.
+            async with workers.cores().claim(anyio.current_time() + slack_s, shared=workers.cores().crowding_s > 0):
                 until = anyio.current_time() + LONGEST_CLAIM_S
                 while anyio.current_time() < until:
                     if (text := await to_thread.run_sync(step)) is not None:

@@ -79,3 +79,32 @@ async def test_a_doubtful_pause_is_waited_out_unless_patience_is_low(monkeypatch
     talk = Talk(scripted("Done."), transcriber=Incremental(), patience=patience)
     await talk.hear(user("book a table", 0.8, "near home", 1))
     assert len(talk.turns) == turns
+
+
+@on_virtual_clock
+async def test_where_drafts_get_no_time_the_words_are_worked_out_once(monkeypatch):
+    class Busy(Incremental):
+        finals = 0
+
+        async def draft(self, samples):
+            return None
+
+        async def final(self, samples):
+            self.finals += 1
+            return await super().final(samples)
+
+    with_logits(monkeypatch, 6)
+    talk = await Talk(transcriber=(busy := Busy())).hear(user("one two three four five six seven", 1))
+    assert (talk.said[0], busy.finals) == ("one two three four five six seven.", 1)
+
+
+@on_virtual_clock
+async def test_the_end_of_turn_model_works_beside_the_transcriber(monkeypatch):
+    async def logit(self, samples):
+        await anyio.sleep(0.6)
+        return 6
+
+    monkeypatch.setattr(smart_turn.SmartTurn, "available", True)
+    monkeypatch.setattr(smart_turn.SmartTurn, "logit", logit)
+    talk = await Talk(scripted("Done.", first_s=0), transcriber=transcriber(0.6)).hear(user("open the door", 2))
+    assert talk.turns[0].ttfaw_ms == pytest.approx(830, abs=50)
