@@ -38,6 +38,7 @@ def main() -> int:
         return 0
     began, turns, faults = time.monotonic(), 0, 0
     gc.freeze()
+    gc.set_threshold(200_000)
     with Pool(args.processes) as pool:
         for seed, count, fault in pool.imap(outcome, range(args.start, args.start + args.count), chunksize=50):
             turns += count

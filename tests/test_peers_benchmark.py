@@ -10,6 +10,8 @@ import pytest
 from firstword.pipeline.inference import cache
 from firstword.tts.piper import files
 
+pytestmark = pytest.mark.peers
+
 COMPARE = Path(__file__).parents[1] / "benchmarks/peers/compare.py"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 

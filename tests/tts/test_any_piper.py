@@ -19,7 +19,7 @@ from firstword.tts.windowed import STEADY_FRAMES, Manner
 from firstword.tts.windows import WindowSizes
 from tests.tts.test_piper import PUBLISHED, SENTENCE, unhurried
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.peers]
 
 
 @pytest.fixture(scope="module")

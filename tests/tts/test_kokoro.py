@@ -21,7 +21,7 @@ from firstword.tts.phonemes import phonemize
 from firstword.tts.windowed import Manner
 from tests.tts.packages import kokoro_voices
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.peers]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,6 @@ async def test_windows_give_the_same_samples_wherever_they_are_cut_and_when_padd
     assert len({tuple(model.flow(latents, *window).features.shape()) for window in [(0, 3), (7, 18)]}) == 1
 
 
-@pytest.mark.peers
 async def test_it_sounds_like_the_published_graph(voice):
     model = voice._model
     sounds = model.sounds(["The", "old", "ferry", "leaves", "the", "harbour", "every", "morning", "at", "sunrise."])
@@ -117,7 +116,6 @@ async def test_more_phonemes_than_it_takes_are_divided(voice, monkeypatch):
     assert all(time.end - time.start > 0.1 for time in speech.words)
 
 
-@pytest.mark.peers
 @pytest.mark.parametrize(("precision", "most_db"), [("fp16", 0.5), ("int8", 1.5)])
 async def test_a_lower_precision_sounds_much_the_same(voice, precision, most_db):
     with placed("cpu", precision):

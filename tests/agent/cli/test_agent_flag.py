@@ -20,6 +20,8 @@ from tests.agent.server.wire import message
 from tests.speaking import RATE, silence, spoken
 from tests.system import COMMAND, firstword, running
 
+pytestmark = pytest.mark.peers
+
 ROOT = Path(__file__).parents[3]
 LUIGI = ["--agent", "luigi:host", "--voice", "tests.mine:voice"]  # its own voice needs a key, so the flag must win
 

@@ -11,6 +11,8 @@ import pytest
 from tests.llm_server import LLMServer, ending, words
 from tests.system import CARD_RATE, COMMAND, firstword, running, sound_card, until
 
+pytestmark = pytest.mark.peers
+
 LONG = "The museum opens at nine in the morning and stays open until late in the evening. " * 4
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 BACKENDS = """
@@ -125,7 +127,6 @@ def test_a_frozen_sound_server_fails_the_turn_with_a_message(card):
     assert "restart the sound server" in line
 
 
-@pytest.mark.peers
 def test_turns_fail_while_the_sound_server_is_frozen_work_once_it_thaws_and_sigterm_ends_it(card, tmp_path):
     def turn():
         print("Hi", file=chat.stdin, flush=True)
@@ -149,7 +150,6 @@ def test_turns_fail_while_the_sound_server_is_frozen_work_once_it_thaws_and_sigt
             assert chat.wait(10) == 128 + signal.SIGTERM
 
 
-@pytest.mark.peers
 def test_a_sound_server_that_is_frozen_from_the_start_gives_a_file_and_says_why(card, tmp_path):
     card.server.send_signal(signal.SIGSTOP)
     done = firstword("say", "Hi.", "--voice", "espeak", env=card.env, cwd=tmp_path)
@@ -182,7 +182,6 @@ anyio.run(main)
 """
 
 
-@pytest.mark.peers
 def test_a_speaker_and_a_microphone_that_go_away_and_come_back_both_work_again(card):
     with running([sys.executable, "-P", "-c", HEADSET], env=card.env, **PIPES) as process:
         assert process.stdout.readline() == "open\n"

@@ -12,6 +12,8 @@ from tests.room import talking
 from tests.speaking import RATE, silence, spoken
 from tests.system import firstword, without_devices
 
+pytestmark = pytest.mark.peers
+
 LONG = "The museum opens at nine in the morning and stays open until late in the evening. " * 4
 
 

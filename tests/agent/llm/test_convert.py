@@ -11,7 +11,7 @@ from firstword.pipeline.inference.sessions import open_session
 from tests.agent.llm.helpers import answer
 from tests.agent.llm.tiny_models import reference_logits, write_checkpoint
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.peers]
 
 # Over 64 positions, the eight rotary waves of the tiny model make 10.2, 4.7, 2.15, 0.99... turns.
 LLAMA3 = {

@@ -105,6 +105,8 @@ class Command:
 
     def __call__(self, *arguments):
         self.monkeypatch.setattr(sys, "argv", ["firstword", "profile", *map(str, arguments)])
+        # Another test's thread would make a failing command end the whole process.
+        self.monkeypatch.setattr("firstword.agent.cli.app._threads_linger", lambda: False)
         try:
             main()
         except SystemExit as end:

@@ -11,6 +11,8 @@ from tests.agent.server import plugins
 from tests.agent.server.endings import churn
 from tests.agent.server.running import running
 
+pytestmark = pytest.mark.peers
+
 DESCRIPTORS = Path("/proc/self/fd")
 
 

@@ -16,6 +16,8 @@ from tests.agent.server.pages import INSECURE_HOST, answered, ask, in_state, ser
 from tests.fakes import ToneVoice, scripted, tokens_of
 from tests.system import until
 
+pytestmark = pytest.mark.peers
+
 STORY = " ".join(f"Word{number}" for number in range(300)) + "."  # far longer than any test waits
 MARKUP = '<img src="x" onerror="alert(1)"> <b>Bold</b> &amp; <script>alert(2)</script>'
 browser, visit = pages.browser, pages.visit

@@ -34,6 +34,7 @@ def agent_with(*servers, **options):
     return agent
 
 
+@pytest.mark.peers
 async def test_a_child_serves_tools_and_is_started_again_when_it_dies(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "not-the-childs")
     async with agent_with({"command": shlex.join(COMMAND), "env": {"DISH": "soup"}}, tool_timeout_s=60) as agent:

@@ -151,6 +151,6 @@ async def realtime(reports=False):
 
 LINES = {"local": local, "realtime": realtime, "page": partial(realtime, reports=True)}
 LINES |= {"twilio": carriers.twilio, "telnyx": carriers.telnyx, "audiosocket": carriers.audiosocket, "webrtc": webrtc}
-QUICK = ("local", "realtime", "page")  # the conversation suite runs on the others only with `-m peers`
+QUICK = ("local", "realtime")  # the conversation suite runs on the others only with `-m peers`
 SIMULATED = {name: line for name, line in LINES.items() if name != "local"}  # that one is opened by `Agent`
 CANNOT_PAUSE = ("realtime",)
