@@ -14,7 +14,7 @@ from firstword.pipeline.inference.placement import placed
 from firstword.tts import choose_voice, conformance
 from firstword.tts.conformance import phrase, speak
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.peers]
 
 PIPER = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 LATENTS, DURATIONS = "/Mul_7_output_0", "/Ceil_output_0"

@@ -12,6 +12,8 @@ import soundfile
 from tests.llm_server import LLMServer, Refusal, dead_url
 from tests.system import COMMAND, firstword, running, until, without_devices
 
+pytestmark = pytest.mark.peers
+
 KEYS = [
     "prompt",
     "reply",

@@ -26,7 +26,7 @@ from firstword.pipeline.inference.decoder import Decoder
 from tests.agent.llm.helpers import SYSTEM, assistant, user
 from tests.agent.llm.tiny_models import add_tags, write_checkpoint
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.peers]
 
 
 class Booking(pydantic.BaseModel, extra="forbid"):
