@@ -36,6 +36,13 @@ def test_conversations_keep_every_rule():
     assert all(any(getattr(each, what) for each in turns) for what in ("interrupted", "error", "cached", "stall_ms"))
 
 
+@pytest.mark.parametrize("seed", [4140, 5484])
+def test_a_reply_that_stalls_at_its_end_is_over_only_once_its_last_samples_have_played(seed):
+    conversation = simulate(seed)
+    for response, played in zip(conversation.responses, conversation.played, strict=True):
+        assert response.turn.reply or not played
+
+
 def test_a_seed_gives_the_same_conversation_every_time():
     for seed in range(5):
         first, second = ([each.summary() for each in simulate(seed).turns] for _ in range(2))

@@ -59,11 +59,13 @@ class RealtimeSink:
     async def drain(self) -> None:
         while self._paused:
             await self._changed.wait()
-        if self._resampler:
-            self._send(np.zeros(0, np.float32), last=True)
+        # What the resampler held back is played only now, even if the estimate ran dry long ago.
+        ends_at = anyio.current_time() + (self._send(np.zeros(0, np.float32), last=True) if self._resampler else 0)
         if self.responses:
             self.responses.on_sent()
-        while not self._playback.stopped and (left := self.position().queued) > 0.001:
+        while not self._playback.stopped:
+            if (left := max(self.position().queued, ends_at - anyio.current_time())) <= 0.001:
+                break
             await self._wait(left)
         await self._last_report()
 
@@ -122,11 +124,14 @@ class RealtimeSink:
             if self.output:
                 self.output.sent_s = self._playback.sent
 
-    def _send(self, samples: Samples, *, last: bool = False) -> None:
+    def _send(self, samples: Samples, *, last: bool = False) -> float:
+        """The seconds that went out."""
         if output := self.output:  # its format is known only now, since a speculation is older than its response
             self._resampler = self._resampler or Resampler(self._rate, output.format.rate)
             if len(resampled := self._resampler.process(samples, last=last)):
                 output.audio(base64.b64encode(output.format.encode(resampled)).decode())
+                return len(resampled) / output.format.rate
+        return 0.0
 
     async def _wait(self, seconds: float) -> None:
         """Until the client may have played this much more, or has said something of it."""
