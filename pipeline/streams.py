@@ -1,12 +1,12 @@
-"""Reads a plug-in's async generator, tidies up after it, and wakes tasks that wait for one another."""
+"""Reads a plug-in's async generator, tidies up after it, and lets tasks wait for one another."""
 
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from types import TracebackType
 from typing import Generic, TypeVar
 
 import anyio
 
-from firstword.pipeline.errors import FirstwordError
+from firstword.pipeline.errors import FirstwordError, ungrouped
 
 T = TypeVar("T")
 
@@ -40,6 +40,17 @@ class Signal:
         self._event = event = self._event or anyio.Event()
         with anyio.move_on_after(seconds):
             await event.wait()
+
+
+async def until_one_returns(*works: Callable[[], Awaitable[object]]) -> None:
+    async def run(work: Callable[[], Awaitable[object]]) -> None:
+        await work()
+        tasks.cancel_scope.cancel()
+
+    with ungrouped():
+        async with anyio.create_task_group() as tasks:
+            for work in works:
+                tasks.start_soon(run, work)
 
 
 class closing(Generic[T]):

@@ -23,8 +23,9 @@ from firstword.agent.session.response import Response
 from firstword.agent.session.state import State
 from firstword.agent.session.transport import Options, Transfers, Transport
 from firstword.pipeline.contracts import Message, Samples, Sink
-from firstword.pipeline.errors import FirstwordError, describe, ungrouped
+from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.logs import get_logger
+from firstword.pipeline.streams import until_one_returns
 from firstword.pipeline.trace import Turn
 
 if TYPE_CHECKING:
@@ -215,17 +216,11 @@ class Session:
     async def until_ended(self, *works: Callable[[], Awaitable[object]]) -> None:
         """Run `works` until one returns, or the session hangs up."""
 
-        async def run(work: Callable[[], Awaitable[object]]) -> None:
-            await work()
-            tasks.cancel_scope.cancel()
+        async def hung_up() -> None:
+            while not self.ended:
+                await self.state.changed.wait()
 
-        with ungrouped():
-            async with anyio.create_task_group() as tasks:
-                for work in works:
-                    tasks.start_soon(run, work)
-                while not self.ended:
-                    await self.state.changed.wait()
-                tasks.cancel_scope.cancel()
+        await until_one_returns(*works, hung_up)
 
     def on_loop(self, function: Callable[..., T], *arguments: Any) -> T:
         if threading.get_ident() == self._thread:

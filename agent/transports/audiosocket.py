@@ -14,12 +14,12 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from firstword.agent.session import Session
 from firstword.agent.transports import limits
 from firstword.agent.transports.caller_audio import CallerAudio
-from firstword.agent.transports.racing import until_one_returns
 from firstword.pipeline.audio.paced import FRAME_S, PacedSink
 from firstword.pipeline.audio.pcm import PcmDecoder, to_pcm
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.logs import get_logger
+from firstword.pipeline.streams import until_one_returns
 
 logger = get_logger(__name__)
 

@@ -16,13 +16,12 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from firstword.agent.session import Session
 from firstword.agent.transports import limits
 from firstword.agent.transports.caller_audio import CallerAudio
-from firstword.agent.transports.racing import until_one_returns
 from firstword.pipeline.audio.formats import FORMATS
 from firstword.pipeline.audio.marked import RATE, MarkedSink
 from firstword.pipeline.contracts import Samples
 from firstword.pipeline.errors import FirstwordError, describe
 from firstword.pipeline.logs import get_logger
-from firstword.pipeline.streams import Signal
+from firstword.pipeline.streams import Signal, until_one_returns
 
 __all__ = ["Audio", "Key", "Mark", "PhoneTransport", "Stop", "start_message"]
 
