@@ -14,7 +14,7 @@ _CURRENCY_NAMES = Vocabulary("dollars euros pounds yen rupees")
 _EUROS = Vocabulary("euro euros")
 _MEASURED = Vocabulary(
     "euro euros dollars pounds francs kroner kronor zloty percent degrees kilos kilograms grams liters litres meters "
-    "metres kilometers kilometres hours seconds"
+    "metres kilometers kilometres hours seconds kr"
 )
 _AFTER_DEGREES = Vocabulary("C F N S E W")
 _TEMPERATURE_SCALES = Vocabulary("C F")
@@ -111,9 +111,13 @@ def _is_continental(quantity: _Quantity, written: str) -> bool:
     """ "1,2" by itself may be a list, and "1.250" is a decimal unless it is in euros."""
     if "," not in written:
         return quantity.currency in ("€", "EUR") or written.count(".") > 1
-    return bool(quantity.currency or quantity.unit or quantity.scale or "." in written) or bool(
-        quantity.last.runs_on and quantity.last.next_word(_MEASURED)
-    )
+    if quantity.currency or quantity.unit or quantity.scale or "." in written:
+        return True
+    if quantity.last.runs_on and quantity.last.next_word(_MEASURED):
+        return True
+    whole, _, decimals = quantity.low.partition(".")
+    counts_on = whole.isdecimal() and decimals == str(int(whole[:9]) + 1)  # "2,3 days"
+    return not counts_on and counts_things(quantity.last)
 
 
 def _read_suffix(quantity: _Quantity, suffix: str) -> bool:

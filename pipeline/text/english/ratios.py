@@ -5,7 +5,7 @@ import re
 from firstword.pipeline.text.cursor import Cursor, Spoken, Vocabulary
 from firstword.pipeline.text.english import numbers, quantities, symbols
 
-_IDIOMS = frozenset(["24/7", "24/7/365", "9/11", "20/20", "50/50", "60/40", "70/30", "80/20", "50-50"])
+_IDIOMS = frozenset(["24/7", "24-7", "24/7/365", "9/11", "20/20", "50/50", "60/40", "70/30", "80/20", "50-50"])
 _RATING_WORDS = Vocabulary("rated rating rate score scored scores got give gave grade step question page stars")
 _RATING = re.compile(r"(\d{1,3}(?:\.\d)?)/(\d{1,3})")
 _RATIO = re.compile(r"\d+(?:\.\d+)?(?::\d+(?:\.\d+)?)+")

@@ -22,6 +22,7 @@ _DAYS = re.compile(r"(3[01]|[12]\d|0?[1-9])(?:\.?[-–](3[01]|[12]\d|0?[1-9]))?"
 _TIME = r"(2[0-4]|[01]?\d)(?:[:.h]([0-5]\d)(?::[0-5]\d)?|h)?"
 _TIMES = re.compile(rf"{_TIME}(?:[-–]{_TIME})?h?", re.ASCII)
 _HOURS = Vocabulary("std stunden")
+_MINUTES = Vocabulary("min mn")
 _YEAR_WORDS = Vocabulary("г года r roku")
 
 
@@ -60,6 +61,8 @@ def say_time(grammar: Grammar, cursor: Cursor) -> Spoken | None:
         is_open = not (found[2] or found[3]) and hour_word == "h" and last.runs_on and last.next_character.isdecimal()
         if is_open and re.fullmatch(r"[0-5]\d", minutes := last.next_word()):  # "14 h 30"
             start, last = (start[0], int(minutes)), last.advance()
+            if last.runs_on and last.next_word(_MINUTES):  # a length of time, whose parts are amounts
+                return None
     if found[3]:
         said = grammar.time_range(start, (int(found[3]), int(found[4] or 0)), cursor)
     elif last.token.trail in (" -", " –") and last.next_character.isdecimal() and _is_clock(end := last.advance()):

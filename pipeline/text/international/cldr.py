@@ -74,7 +74,7 @@ def sign_word(engine: RbnfEngine, kind: RbnfSpecialRule) -> str:
 
 
 def _without_count(text: str) -> str:
-    return " ".join(re.sub(r"\A[\d.,]+", "", text).split())
+    return " ".join(re.sub(r"\A[\d.,\s]+", "", text).split())  # spaces part the thousands in some languages
 
 
 class Cldr:
@@ -93,6 +93,7 @@ class Cldr:
                 for writer in (locale, "en", "root"):
                     written = _without_count(format_unit(2, unit, "short", locale=writer))
                     self.units.setdefault(written.rstrip("."), self.unit(unit))
+        self.units |= {f"l{name[1:]}": noun for name, noun in self.units.items() if name.startswith("L/")}
         self.units["℃"] = self.units["°C"]
 
         self.currencies = {code: self._currency(code) for code in _CURRENCY_CODES.split()}
@@ -137,7 +138,7 @@ class Cldr:
     def _scale(self, size: int, length: Literal["short", "long"], count: Decimal) -> str:
         alike = _COUNTS[self.plural_index(count)]
         text = format_compact_decimal(alike * size, format_type=length, locale=self._locale, fraction_digits=1)
-        return _without_count(text).lstrip("0123456789 ")
+        return _without_count(text)
 
     def _spell(self, number: int, rules: str = "numbering") -> str:
         return self._engine.format_number(number, ruleset_names=[f"spellout-{rules}"]).text

@@ -42,7 +42,10 @@ class Spanish(Grammar):
         "GBP": "penique peniques peniques",
     }
     CODE_WORDS = Vocabulary("código pin clave contraseña teléfono tel móvil celular llame llama marque extensión cp")
-    NO_NOUNS = Vocabulary("de del y o a al en por para que es son más menos con sin entre hasta se está era fue si no")
+    NO_NOUNS = Vocabulary(
+        "de del y o a al en por para que es son más menos con sin entre hasta se está era fue si no "
+        "el la los las ante contra"
+    )
     BEFORE_DATE = Vocabulary("el del al día fecha")
     HOUR_WORDS = Vocabulary("h hs hrs horas")
 

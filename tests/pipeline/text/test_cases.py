@@ -43,6 +43,14 @@ def test_exact_spoken_form(written, spoken, language):
     assert re.findall(r"[\w']+", speakable(written, language=language).lower()) == spoken.lower().split()
 
 
+@pytest.mark.parametrize("language", ["es", "fr", "de", "ru", "pl", "es-MX", "fr-CH", "de-AT"])
+def test_an_amount_of_any_size_leaves_no_figure_or_sign(language):
+    numbers = ["0", "21", "1001", "1 200", "1.234,5", "2.500.000", "1000000000", "0,001", "-1200", "1200-1500", "1/2"]
+    measures = ["km", "kg", "%", "°C", "€", "$", "km/h", "m²", "GB", "h", "€/kg"]
+    spoken = [speakable(f"{number} {measure}", language=language) for number in numbers for measure in measures]
+    assert [said for said in spoken if re.search(r"[\d%€$°]", said)] == []
+
+
 @pytest.mark.parametrize(
     "marked",
     [
