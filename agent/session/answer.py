@@ -22,6 +22,7 @@ from firstword.pipeline.streams import BUSY
 from firstword.pipeline.trace.marks import Marks
 
 if TYPE_CHECKING:
+    from firstword.agent.runtime import Setup
     from firstword.agent.session.state import Request, State
 
 MOST_ROUNDS = 8
@@ -36,6 +37,9 @@ class Round:
     awaited: list[Run]
     began: float
     to_confirm: list[ToolCall]
+    question: str
+    setup: Setup
+    """Whose tools were called. After a hand-over, those that await consent are gone."""
 
 
 class Answer(Response):
@@ -158,10 +162,13 @@ class Answer(Response):
 
     def _start_round(self, calls: list[ToolCall], confirmed: bool) -> None:
         tools, self.ran_tool = self._state.tools, True
-        to_confirm = [] if confirmed else [call for call in calls if tools.question_for(call)]
+        questions = ["" if confirmed else tools.question_for(call) for call in calls]
+        to_confirm = [call for call, question in zip(calls, questions, strict=True) if question]
+        question = " ".join(dict.fromkeys(filter(None, questions)))
         results, runs = tools.start(calls, held_back=to_confirm, by=self)
         awaited = [run for run in runs if not run.in_background]
-        self._rounds.append(Round(len(self.written), calls, results, awaited, anyio.current_time(), to_confirm))
+        now, setup = anyio.current_time(), self._state.setup
+        self._rounds.append(Round(len(self.written), calls, results, awaited, now, to_confirm, question, setup))
 
     def _leave_to_client(self, calls: list[ToolCall]) -> bool:
         if not self.options.client_tools or any(call.name in self._state.setup.tools for call in calls):
@@ -177,8 +184,8 @@ class Answer(Response):
         from firstword.agent.session.llm_stream import llm_stream, one_text
 
         state, usage = self._state, self.marks.usage
-        if self._rounds and (to_confirm := self._rounds[-1].to_confirm):
-            self._question = " ".join(dict.fromkeys(map(state.tools.question_for, to_confirm)))
+        if self._rounds and self._rounds[-1].question and self._rounds[-1].setup is state.setup:
+            self._question = self._rounds[-1].question
             source, messages, self._question_at = one_text(self._question), [], anyio.current_time()
         else:
             messages = await self._messages()
@@ -248,6 +255,7 @@ class Answer(Response):
             # Consent counts only for a question of which most was heard.
             unheard = len(turn.reply.split()) - len(turn.heard.split())
             asked = self._question and unheard <= len(self._question.split()) / 2
+            asked = asked and self._rounds[-1].setup is state.setup
             state.tools.after_answer(self, self._seen, self._rounds[-1].to_confirm if asked else [], self._question_at)
             state.trim(last_is_open=bool(self.calls))
         if failed and self.spoken and not turn.interrupted:

@@ -28,6 +28,10 @@ class Text(Response):
         text = self._text
         await self._speak_part(whole if isinstance(text, str) else lambda: text)
 
+    def _after(self) -> None:
+        if self.reported and self.turn.heard:
+            self._state.tools.withdraw_question()
+
 
 def filler(state: State, text: str, wanted: Callable[[], bool] = lambda: True) -> Response:
     """A holding phrase or an apology. It is no turn: nothing times it, and the history does not keep it."""

@@ -252,6 +252,7 @@ class Session:
         if agent.description.agent in self._handed_to:
             raise FirstwordError("the hand-overs are going in a circle; answer the caller yourself")
         state.setup = setup = state.runtime.setup_for(agent)
+        state.tools.withdraw_question()
         self._handed_to.append(setup.agent)
         logger.info("Session %s: handed over to %s", self.id, agent.name or "another agent")
         state.events.emit(HandedOver(setup.agent))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from enum import Enum
+from string import Formatter
 from typing import TYPE_CHECKING
 
 import anyio
@@ -16,7 +18,7 @@ from firstword.agent.tools.calls import STOPPED, Run, result_of, same_call
 from firstword.agent.tools.function import BadArguments
 from firstword.agent.tools.results import shortened
 from firstword.pipeline.contracts import Message, ToolCall
-from firstword.pipeline.logs import get_logger
+from firstword.pipeline.logs import get_logger, log_fault
 
 if TYPE_CHECKING:
     from firstword.agent.session.state import State
@@ -24,6 +26,15 @@ if TYPE_CHECKING:
 logger = get_logger(__name__)
 
 NOT_CONFIRMED = "Not run. The user is being asked to confirm this call, and it runs by itself if they say yes."
+
+
+class _Spoken(Formatter):
+    """Fills in a question with an argument's words, not with its Python form."""
+
+    def format_field(self, value: object, format_spec: str) -> str:
+        if isinstance(value, list | tuple | set | frozenset):
+            return ", ".join(self.format_field(each, format_spec) for each in value)
+        return format(value.value if isinstance(value, Enum) else value, format_spec)
 
 
 class ToolCalls:
@@ -66,9 +77,13 @@ class ToolCalls:
             return ""
         try:
             arguments = tool.check(call.arguments)
+            if isinstance(question, str):
+                return _Spoken().vformat(question, (), arguments)
         except BadArguments:
             return ""
-        return question.format(**arguments) if isinstance(question, str) else self._state.stock_phrase("confirm")
+        except Exception as error:  # a validator or a format of the application's; the tool still needs consent
+            log_fault(f"The question of the tool {tool.name}", error, even_ours=True)
+        return self._state.stock_phrase("confirm")
 
     def confirmed_by(self, prompt: str, given_at: float) -> list[ToolCall]:
         """The calls that this prompt gives consent to, if it came after the question. The model has no say in that."""
@@ -85,6 +100,10 @@ class ToolCalls:
         for run in seen:
             if self.untold.get(run) is answer or not run.in_background:
                 self.untold.pop(run, None)
+
+    def withdraw_question(self) -> None:
+        """A yes would now be the answer to something else."""
+        self._awaiting_consent = []
 
     def forget(self) -> None:
         self._awaiting_consent, self.untold = [], {}
