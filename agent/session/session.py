@@ -158,6 +158,8 @@ class Session:
             self.state.tasks.start_soon(self.listener.fill_gaps)
         if not self.ending:
             await self.listener.hear(frame, live=live)
+        if self.listener.turn:  # after `start_over`, the next caller has come
+            self._start_timers()
         if self.on_frame:
             self.on_frame(frame)
 

@@ -43,3 +43,5 @@ async def limit_length(state: State, most_s: float) -> None:
         state.queue.clear()
         state.session.say(state.stock_phrase("time_up"), remember=True)
         state.session.hang_up()
+    await anyio.sleep(state.runtime.settings.timeout_s)
+    state.queue.close()  # a hang-up waits for what is being said, which may be a stream without an end

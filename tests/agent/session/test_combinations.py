@@ -1,0 +1,37 @@
+"""Features that meet in one call."""
+
+import anyio
+import pytest
+
+from firstword.agent import Agent, Session, tool
+from firstword.agent.session import History, Idle, KeyPressed
+from firstword.agent.testing import Caller, ScriptedLLM, calls, virtual_clock
+
+
+@virtual_clock
+async def test_silence_is_noticed_again_for_one_who_speaks_after_forget():
+    async def on_session(session):
+        async for event in session.events():
+            if isinstance(event, Idle):
+                kiosk.forget()
+
+    kiosk = Agent(idle_s=2, hang_up_when_idle=False, on_session=on_session)
+    async with Caller(kiosk, ScriptedLLM("One.", "Two.")) as caller:
+        for _ in range(2):
+            await caller.says("hello")
+            await caller.stays_silent(5)
+    assert [event for event in caller.events if isinstance(event, Idle)] == [Idle(1), Idle(1)]
+
+
+@virtual_clock
+async def test_the_limit_on_a_call_also_ends_a_hang_up_that_waits_for_endless_speech():
+    async def on_hold():
+        while True:
+            yield "Please hold. "
+            await anyio.sleep(1)
+
+    async with Caller(Agent(max_call_s=3, timeout_s=2), ScriptedLLM()) as caller:
+        caller.session.say(on_hold())
+        caller.session.hang_up()
+        await caller.stays_silent(6)
+        caller.assert_hung_up()
