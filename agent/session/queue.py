@@ -80,6 +80,8 @@ class ResponseQueue:
         for response in list(self.waiting):
             if response.from_llm and not (response.speculative or response.waits_for_user or response.has_own_prompt):
                 response.interrupt()
+            elif response.is_greeting:  # it would come after the answer
+                response.drop()
         if self._may_talk_over():
             self.interrupt(by_user=True)
 

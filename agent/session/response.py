@@ -32,6 +32,7 @@ class Response:
     """
 
     from_llm = False
+    is_greeting = False
     has_own_prompt = False
     repeats_prompt = False
     """Whether its prompt is an old one, which has had a reply."""
@@ -308,7 +309,9 @@ class Response:
         if self._stored:  # a truncation has come
             place = place_of(history, self._stored[0])
         elif self._follows is None:
-            place = 0
+            # A text follows what the application has loaded meanwhile, and precedes the prompts that have come.
+            loaded = (at + 1 for at, each in enumerate(history) if each["role"] != "user" and not self.from_llm)
+            place = max(loaded, default=0)
         elif (place := place_of(history, self._follows, or_equal=True)) is not None:
             place += 1
         remove(history, self._stored)

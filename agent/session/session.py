@@ -141,6 +141,7 @@ class Session:
         """The caller can hear now. The greeting is spoken, and the limits on silence and on length start to count."""
         if not self._greeted and (greeting := self.state.setup.settings.greeting):
             response = self.state.queue.add(Text(self.state, greeting, remember=True), first=True)
+            response.is_greeting = True
             if not self.state.queue.active:
                 response.place()  # ahead of a prompt that a client sends in the same instant
         self._greeted = self.state.queue.caller_can_hear = True

@@ -35,3 +35,24 @@ async def test_the_limit_on_a_call_also_ends_a_hang_up_that_waits_for_endless_sp
         caller.session.hang_up()
         await caller.stays_silent(6)
         caller.assert_hung_up()
+
+
+@virtual_clock
+async def test_one_who_speaks_over_the_notice_is_not_greeted_after_their_answer():
+    async def on_session(session):
+        session.say("This call is recorded for training.", interruptible=False)
+
+    async with Caller(Agent(greeting="Hello.", on_session=on_session), ScriptedLLM("At six."), wait=False) as caller:
+        await caller.interrupts("when do you open", after_s=0.3)
+    assert caller.heard == ["This call is recorded for training.", "At six."]
+
+
+@virtual_clock
+async def test_a_history_that_is_loaded_during_the_greeting_comes_before_it():
+    async def on_session(session):
+        await anyio.sleep(0.1)
+        session.history.load_json(History(earlier).to_json())
+
+    earlier = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Goodbye."}]
+    async with Caller(Agent(greeting="Welcome back.", on_session=on_session), ScriptedLLM()) as caller:
+        assert caller.session.history == [*earlier, {"role": "assistant", "content": "Welcome back."}]
