@@ -57,6 +57,7 @@ class ToolCalls:
         """
         earlier, results, runs = list(self.running), list[Message](), list[Run]()
         self._awaiting_consent = []
+        covered: dict[str, list[Run]] = {}
         for call in calls:
             if call in held_back:
                 results.append({"role": "tool", "tool_call_id": call.id, "content": NOT_CONFIRMED})
@@ -64,7 +65,7 @@ class ToolCalls:
             run = next((run for run in earlier if same_call(run.call, call)), None)
             if run is None:
                 run = Run(call, self._state.setup.tools.get(call.name))
-                self._state.tasks.start_soon(self._run, run)
+                self._state.tasks.start_soon(self._run, run, covered)
             self.running[run] = by
             results.append(run.message_for(call))
             runs.append(run)
@@ -108,14 +109,14 @@ class ToolCalls:
     def forget(self) -> None:
         self._awaiting_consent, self.untold = [], {}
 
-    async def _run(self, run: Run) -> None:
+    async def _run(self, run: Run, covered: dict[str, list[Run]]) -> None:
         state, result = self._state, STOPPED
         logger.info("Session %s: calling the tool %s", state.session.id, run.call.name)
         try:
             state.events.emit(ToolRun(run.call))
             async with anyio.create_task_group() as tasks:
                 if run.tool and run.tool.options.say:
-                    tasks.start_soon(self._cover, run, run.tool.options.say, run.tool.options.after_s)
+                    tasks.start_soon(self._cover, run, run.tool.options.say, run.tool.options.after_s, covered)
                 result = await result_of(run, state.setup.tools, state.session, state.setup.settings.tool_timeout_s)
                 tasks.cancel_scope.cancel()
             result = shortened(result, state.longest_result)
@@ -127,9 +128,16 @@ class ToolCalls:
         if answer.stopped or run.in_background:
             self._tell_later(run, answer)
 
-    async def _cover(self, run: Run, phrase: str, after_s: float) -> None:
+    async def _cover(self, run: Run, phrase: str, after_s: float, covered: dict[str, list[Run]]) -> None:
+        """Calls that were made together share `covered`, so that each phrase is said once for all of them."""
         await anyio.sleep(after_s)
-        filler(self._state, phrase, lambda: run in self.running and not self.running[run].stopped)
+        (runs := covered.setdefault(phrase, [])).append(run)
+        if len(runs) == 1:
+            filler(
+                self._state,
+                phrase,
+                lambda: any(each in self.running and not self.running[each].stopped for each in runs),
+            )
 
     def _tell_later(self, run: Run, called_by: Answer) -> None:
         """No reply waits for this result, so one is made for it once everyone is silent."""

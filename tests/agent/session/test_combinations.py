@@ -56,3 +56,15 @@ async def test_a_history_that_is_loaded_during_the_greeting_comes_before_it():
     earlier = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Goodbye."}]
     async with Caller(Agent(greeting="Welcome back.", on_session=on_session), ScriptedLLM()) as caller:
         assert caller.session.history == [*earlier, {"role": "assistant", "content": "Welcome back."}]
+
+
+@virtual_clock
+async def test_calls_that_are_made_together_share_their_holding_phrase():
+    @tool(say="Let me look.")
+    async def look(day: str):
+        await anyio.sleep(4)
+
+    llm = ScriptedLLM([calls("look", day=day) for day in ("Friday", "Saturday", "Sunday")], "All free.")
+    async with Caller(Agent(tools=[look]), llm) as caller:
+        await caller.types("The weekend?")
+    assert caller.heard == ["Let me look.", "All free."]
