@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 logger = get_logger(__name__)
 
+_in_on_session: ContextVar[EventStream | None] = ContextVar("in_on_session", default=None)
+
 
 class HookCalls:
     """Hooks that are awaited run in `tasks`, which outlives the session's own work by a moment."""
@@ -45,17 +48,19 @@ class HookCalls:
         state.events.observers.append(self._observe)
 
     def new_stream(self) -> EventStream:
-        """The first that is asked for has all events since the start, so that `on_session` misses none."""
-        stream, self._unclaimed = self._unclaimed, None
-        if stream is None:
-            self._streams.add(stream := EventStream())
-            if self._closes_at is not None:
-                stream.close()
+        """The first that `on_session` asks for has all events since the start. A tool must not get an old key."""
+        if (stream := self._unclaimed) and _in_on_session.get() is stream:
+            self._unclaimed = None
+            return stream
+        self._streams.add(stream := EventStream())
+        if self._closes_at is not None:
+            stream.close()
         return stream
 
     async def on_session(self, *, task_status: TaskStatus[None]) -> None:
         task_status.started()
         if self._own.on_session:
+            _in_on_session.set(self._first_stream)
             with self._session_scope:
                 try:
                     with contained():

@@ -68,3 +68,22 @@ async def test_calls_that_are_made_together_share_their_holding_phrase():
     async with Caller(Agent(tools=[look]), llm) as caller:
         await caller.types("The weekend?")
     assert caller.heard == ["Let me look.", "All free."]
+
+
+@virtual_clock
+async def test_a_tool_that_waits_for_a_key_does_not_get_an_old_one():
+    async def on_session(session):
+        session.data["guest"] = "Ada"
+
+    async def read_key(session: Session):
+        async for event in session.events():
+            if isinstance(event, KeyPressed):
+                return event.key
+
+    llm = ScriptedLLM(calls("read_key"), "Thank you.")
+    async with Caller(Agent(tools=[read_key], on_session=on_session), llm) as caller:
+        await caller.presses("9")
+        await caller.types("My code.", wait=False)
+        await caller.stays_silent(1)
+        await caller.presses("1")
+    assert llm.requests[-1][-1]["content"] == "1"
