@@ -69,7 +69,7 @@ class Answer(Response):
         self._seen: list[Run] = []
         self._context: tuple[object, str] = (None, "")
         self._question, self._question_at = "", 0.0
-        self._pieces = 0
+        self._pieces, self._filtered_out = 0, False
 
     def still_answers(self, prompt: str) -> bool:
         """Whether asking now, with that prompt, would be asking the same."""
@@ -92,7 +92,11 @@ class Answer(Response):
                 while state.pending_prompts:
                     await state.changed.wait()
         if self._typed is not None:
-            self.prompt = {"role": "user", "content": await state.hooks.filtered_prompt(self._typed)}
+            text = await state.hooks.filtered_prompt(self._typed)
+            if text != self._typed and not text.strip():
+                self._filtered_out = True
+                return
+            self.prompt = {"role": "user", "content": text}
             state.history.append(self.prompt)
         elif self.prompt is None and not self._tells_of and self.options.messages is None:
             if state.rejected and not (state.history and state.history[-1]["role"] == "user"):
@@ -104,7 +108,7 @@ class Answer(Response):
 
     async def _speak(self) -> None:
         state = self._state
-        while True:
+        while not self._filtered_out:
             await self._speak_part(self._write)
             if not self.continues or self.parts[-1].turn.error:
                 self.continues = False

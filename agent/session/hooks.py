@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
@@ -113,8 +114,8 @@ class HookCalls:
 
     def filtered_reply(self, source: Stream, on_life: Callable[[], None]) -> Stream:
         """If the filter fails, the reply ends there. It may hold text back, so `on_life` tells of the LLM's work."""
-        change = self._state.setup.hooks.reply_filter
-        return _filtered(source, partial(change, self._state.session), on_life) if change else source
+        change, timeout_s = self._state.setup.hooks.reply_filter, self._state.setup.settings.timeout_s
+        return _filtered(source, partial(change, self._state.session), on_life, timeout_s) if change else source
 
     async def finished(self) -> None:
         while self._turns:
@@ -190,12 +191,16 @@ def _text(result: object, what: str) -> str:
     return result
 
 
-async def _filtered(source: Stream, change: Callable[[AsyncIterator[str]], Any], on_life: Callable[[], None]) -> Stream:
+async def _filtered(
+    source: Stream, change: Callable[[AsyncIterator[str]], Any], on_life: Callable[[], None], timeout_s: float
+) -> Stream:
     calls: list[ToolCall] = []
     llm_error: Exception | None = None
+    filtering_since = anyio.current_time()  # infinite while the filter waits for the LLM
 
     async def texts() -> AsyncIterator[str]:
-        nonlocal llm_error
+        nonlocal llm_error, filtering_since
+        filtering_since = math.inf
         try:
             async for item in source:
                 if shows_life(item):
@@ -203,9 +208,12 @@ async def _filtered(source: Stream, change: Callable[[AsyncIterator[str]], Any],
                 if isinstance(item, ToolCall):
                     calls.append(item)
                 elif item:
+                    filtering_since = anyio.current_time()
                     yield item
+                    filtering_since = math.inf
                 else:
                     await anyio.lowlevel.checkpoint()
+            filtering_since = anyio.current_time()
         except Exception as error:
             llm_error = error
             raise
@@ -216,6 +224,15 @@ async def _filtered(source: Stream, change: Callable[[AsyncIterator[str]], Any],
                 async with closing(aiter(change(unfiltered))) as stream:
                     async for text in stream:
                         yield _text(text, "reply_filter") or BUSY
+                        filtering_since = max(filtering_since, anyio.current_time())
+        except anyio.get_cancelled_exc_class():
+            # The reply's watchdog, which was set a moment before the filter began, would blame the LLM.
+            if anyio.current_time() - filtering_since < 0.9 * timeout_s:
+                raise
+            logger.error("reply_filter gave nothing for %g s, so a reply was cut off", timeout_s)
+            raise FirstwordError(
+                f"reply_filter gave nothing for {timeout_s:g} s; check it, or raise timeout_s"
+            ) from None
         except Exception as error:
             if error is not llm_error:
                 _log("reply_filter", error)

@@ -87,3 +87,26 @@ async def test_a_tool_that_waits_for_a_key_does_not_get_an_old_one():
         await caller.stays_silent(1)
         await caller.presses("1")
     assert llm.requests[-1][-1]["content"] == "1"
+
+
+@virtual_clock
+async def test_a_prompt_of_which_the_filter_leaves_nothing_is_not_answered():
+    llm = ScriptedLLM()
+    async with Caller(Agent(prompt_filter=lambda session, text: ""), llm) as caller:
+        await caller.types("Rude words.")
+        await caller.says("rude words")
+    assert (llm.requests, caller.session.history, caller.turns[0].error) == ([], [], None)
+
+
+@pytest.mark.parametrize(("first_token_s", "culprit"), [(1, "reply_filter gave"), (9, "the LLM sent")])
+@virtual_clock
+async def test_a_reply_filter_that_hangs_is_told_from_an_llm_that_does(first_token_s, culprit, caplog):
+    async def hang(session, pieces):
+        async for piece in pieces:
+            await anyio.sleep_forever()
+            yield piece
+
+    async with Caller(Agent(reply_filter=hang, timeout_s=2), ScriptedLLM("No.", first_token_s=first_token_s)) as caller:
+        await caller.types("Hi.")
+    assert caller.turns[0].error.startswith(f"{culprit} nothing for 2 s")
+    assert ("reply_filter" in caplog.text) == ("reply_filter" in culprit)
