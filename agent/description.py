@@ -7,6 +7,7 @@ import os
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from firstword.agent.backends import listed
@@ -123,9 +124,19 @@ def _referred_to(functions: list[Any], classes: Iterable[type]) -> Iterator[Any]
         elif inspect.ismethod(value):
             unvisited += [value.__func__, getattr(value.__self__, "__dict__", None)]
         elif inspect.isfunction(value) and value.__module__ in modules:
-            unvisited += [value.__globals__.get(name) for name in value.__code__.co_names]
+            names = list(_names_in(value.__code__))
+            unvisited += (used := [value.__globals__.get(name) for name in names])
+            holders = [vars(each) for each in used if issubclass(type(each), ModuleType | type)]
+            unvisited += [holder.get(name) for holder in holders for name in names]  # such as `desks.manager`
             for cell in value.__closure__ or ():
                 try:
                     unvisited.append(cell.cell_contents)
                 except ValueError:  # a variable that is not yet assigned
                     continue
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)

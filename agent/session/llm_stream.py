@@ -1,5 +1,6 @@
 """What an LLM writes, less its reasoning and any tool call that it wrote as text."""
 
+import inspect
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, cast
 
@@ -18,8 +19,16 @@ Stream = AsyncGenerator[str | ToolCall, None]
 
 def llm_stream(setup: Setup, messages: list[Message], tools: list[dict[str, Any]]) -> Stream:
     llm = cast(Callable[..., Any], setup.llm)
-    written = _without_reasoning(llm(messages, **({"tools": tools} if tools else {})))
+    written = _without_reasoning(llm(messages, **({"tools": tools} if tools or _needs_tools(llm) else {})))
     return cast(Stream, without_text_calls(written, tools))
+
+
+def _needs_tools(llm: Callable[..., Any]) -> bool:
+    """A `tools` parameter without a default must be filled, also for an agent that has none."""
+    try:
+        return inspect.signature(llm).parameters["tools"].default is inspect.Parameter.empty
+    except (KeyError, ValueError, TypeError):
+        return False
 
 
 async def one_text(text: str) -> Stream:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from firstword.agent.session.events import AgentSpeech, AgentText, AgentWords, Event, SpeechState
+from firstword.agent.session.events import AgentSpeech, AgentText, AgentWords, Event, HandedOver, SpeechState
 from firstword.agent.session.history import place_of, remove
 from firstword.agent.session.transport import Options
 from firstword.pipeline.contracts import Message, Phrase, Speech, ToolCall, Voice, WordTime
@@ -248,9 +248,16 @@ class Response:
                 reply.turn.heard, reply.turn.estimated = reply.written.strip(), False
 
     async def _load(self) -> None:
-        if not self._state.setup.loaded:
-            with self.marks.stage("load"):
-                await self._state.runtime.load(self._state.setup)
+        state, setup = self._state, self._state.setup
+        if not setup.loaded:
+            try:
+                with self.marks.stage("load"):
+                    await state.runtime.load(setup)
+            except FirstwordError:
+                if state.setup is setup and state.handed_from.loaded:  # or the caller would never hear a word again
+                    state.setup = state.handed_from
+                    state.events.emit(HandedOver(state.setup.agent))
+                raise
 
     def _on_text(self, text: str) -> None:
         self._emit(AgentText(self, text))

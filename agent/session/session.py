@@ -254,6 +254,8 @@ class Session:
             self._handed_to, self._handed_after = [], prompt
         if agent.description.agent in self._handed_to:
             raise FirstwordError("the hand-overs are going in a circle; answer the caller yourself")
+        if state.setup.loaded:
+            state.handed_from = state.setup
         state.setup = setup = state.runtime.setup_for(agent)
         state.tools.withdraw_question()
         self._handed_to.append(setup.agent)

@@ -49,6 +49,8 @@ class State:
         self.session, self.runtime, self.sink, self.history, self.tasks = session, runtime, sink, history, tasks
         self.setup = runtime.first
         """The agent that has the caller now."""
+        self.handed_from = runtime.first
+        """The one that takes the caller back if that cannot be loaded."""
         self.options = Options()
         self.changed = Signal()
         """Notified whenever someone begins or stops speaking, or a tool returns."""

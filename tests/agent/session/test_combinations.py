@@ -1,11 +1,14 @@
 """Features that meet in one call."""
 
+from types import ModuleType
+
 import anyio
 import pytest
 
 from firstword.agent import Agent, Session, tool
 from firstword.agent.session import History, Idle, KeyPressed
 from firstword.agent.testing import Caller, ScriptedLLM, calls, virtual_clock
+from tests.fakes import Recorder, ToneVoice
 
 
 @virtual_clock
@@ -110,3 +113,45 @@ async def test_a_reply_filter_that_hangs_is_told_from_an_llm_that_does(first_tok
         await caller.types("Hi.")
     assert caller.turns[0].error.startswith(f"{culprit} nothing for 2 s")
     assert ("reply_filter" in caplog.text) == ("reply_filter" in culprit)
+
+
+@virtual_clock
+async def test_the_caller_is_handed_back_from_an_agent_that_cannot_load():
+    class Broken(ScriptedLLM):
+        async def __aenter__(self):
+            raise OSError("no model")
+
+        async def __aexit__(self, *_):
+            pass
+
+    async with Agent(ScriptedLLM("Still me."), ToneVoice(), sink=Recorder()) as agent:
+        agent.session.hand_over(Agent(Broken()))
+        assert "no model" in (await agent.reply("Hi.")).error
+        assert ((await agent.reply("Hello?")).heard, agent.session.agent) == ("Still me.", agent)
+
+
+@virtual_clock
+async def test_an_llm_function_with_a_tools_parameter_serves_an_agent_without_tools():
+    async def leave(session: Session):
+        session.hand_over(Agent())
+
+    async def llm(messages, tools):
+        yield calls("leave") if tools else "Manager."
+
+    async with Caller(Agent(tools=[leave]), llm) as caller:
+        await caller.types("The manager.")
+    assert caller.heard == ["Manager."]
+
+
+desks = ModuleType("desks")
+desks.manager, chef = Agent(), Agent()
+
+
+def test_agents_in_another_module_or_in_an_inner_function_are_loaded_with_the_first():
+    def leave(session: Session, to_kitchen: bool):
+        def choose():
+            return chef if to_kitchen else desks.manager
+
+        session.hand_over(choose())
+
+    assert set(Agent(tools=[leave]).description.colleagues()) == {chef, desks.manager}
