@@ -3,7 +3,9 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, Self, SupportsIndex
 
 from firstword.agent.tools.results import shortened
 from firstword.pipeline.contracts import Message
@@ -22,6 +24,29 @@ RESULT_SHARE = 1 / 3  # of the room, for one tool's result
 
 class History(list[Message]):
     """A list of chat messages, without the system prompt. Edit it as any list: the next request follows it."""
+
+    # A damaged message is refused where it is added. Met later, it would end the session.
+
+    def append(self, message: Message, /) -> None:
+        super().append(*self._checked([message]))
+
+    def insert(self, place: SupportsIndex, message: Message, /) -> None:
+        super().insert(place, *self._checked([message]))
+
+    def extend(self, messages: Iterable[Message], /) -> None:
+        super().extend(self._checked(messages))
+
+    def __iadd__(self, messages: Iterable[Message], /) -> Self:  # type: ignore[override, misc]
+        self.extend(messages)
+        return self
+
+    def __setitem__(self, place: Any, new: Any, /) -> None:
+        super().__setitem__(place, self._checked(new) if isinstance(place, slice) else self._checked([new])[0])
+
+    def _checked(self, messages: Iterable[Message]) -> list[Message]:
+        messages, known = list(messages), set(map(id, self))
+        checked_messages([each for each in messages if id(each) not in known], "those added to the history")
+        return messages
 
     def to_json(self) -> str:
         return json.dumps({VERSION_KEY: VERSION, "messages": self}, indent=1)
@@ -43,13 +68,15 @@ class History(list[Message]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON. An earlier file is replaced only once the new one is whole."""
-        target = Path(path).expanduser()
-        partial = target.with_name(f".{target.name}.{os.getpid()}.{id(self)}")
+        target = Path(os.path.realpath(Path(path).expanduser()))
+        partial = target.parent / f".history.{os.getpid()}.{id(self)}"
         try:
+            partial.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)  # a private file stays so
             partial.write_text(self.to_json(), encoding="utf-8")
             partial.replace(target)
         except OSError as error:
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):
+                partial.unlink()
             raise FirstwordError(f"cannot write {path} ({error.strerror}); give another path") from error
 
     def load(self, path: str | os.PathLike[str]) -> None:

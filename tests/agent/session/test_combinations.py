@@ -5,7 +5,7 @@ from types import ModuleType
 import anyio
 import pytest
 
-from firstword.agent import Agent, Session, tool
+from firstword.agent import Agent, FirstwordError, Session, tool
 from firstword.agent.session import History, Idle, KeyPressed
 from firstword.agent.testing import Caller, ScriptedLLM, calls, virtual_clock
 from tests.fakes import Recorder, ToneVoice
@@ -155,3 +155,29 @@ def test_agents_in_another_module_or_in_an_inner_function_are_loaded_with_the_fi
         session.hand_over(choose())
 
     assert set(Agent(tools=[leave]).description.colleagues()) == {chef, desks.manager}
+
+
+@pytest.mark.parametrize("damaged", ["Hi", {"content": "Hi"}, {"role": "tool", "content": "5"}])
+def test_a_damaged_message_is_refused_where_it_is_added(damaged):
+    history = History(before := [{"role": "user", "content": "Hi"}])
+    for edit in (
+        lambda: history.append(damaged),
+        lambda: history.insert(0, damaged),
+        lambda: history.extend([damaged]),
+        lambda: history.__iadd__([damaged]),
+        lambda: history.__setitem__(0, damaged),
+        lambda: history.__setitem__(slice(None), [damaged]),
+    ):
+        with pytest.raises(FirstwordError, match="added to the history is damaged"):
+            edit()
+    assert history == before
+
+
+def test_saving_keeps_a_link_and_a_private_file_and_names_a_bad_path(tmp_path):
+    (private := tmp_path / ("a" * 250)).touch(0o600)
+    (link := tmp_path / "link").symlink_to(private)
+    History().save(link)
+    assert (link.is_symlink(), private.stat().st_mode & 0o777) == (True, 0o600)
+    assert private.read_text() == History().to_json()
+    with pytest.raises(FirstwordError, match="cannot write"):
+        History().save(private / "below a file")
