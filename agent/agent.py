@@ -72,7 +72,10 @@ class Agent(anyio.AsyncContextManagerMixin):
         **settings: Any,
     ) -> None:
         given = {"llm": llm, "voice": voice, "transcriber": transcriber, "sink": sink, **settings}
-        (objects, named), functions = split(given), tuple(tools)
+        (objects, named), functions = split(given), _listed("tools", tools)
+        colleagues = _listed("hand_overs", hand_overs)
+        if not all(isinstance(each, Agent) for each in colleagues):
+            raise FirstwordError("hand_overs holds something that is not an Agent; list the agents themselves")
         self.name = name
         self.description = Description(
             agent=self,
@@ -89,7 +92,7 @@ class Agent(anyio.AsyncContextManagerMixin):
                 prompt_filter=prompt_filter,
                 reply_filter=reply_filter,
             ),
-            hand_overs=tuple(hand_overs),
+            hand_overs=colleagues,
         )
         self._reset()
         if not flags_may_follow.get():
@@ -219,3 +222,9 @@ class Agent(anyio.AsyncContextManagerMixin):
         if self._runtime is None or self._runtime.description is not self.description:
             self._runtime = Runtime(self.description)
         return self._runtime
+
+
+def _listed(name: str, given: Iterable[Any]) -> tuple[Any, ...]:
+    if not isinstance(given, Iterable):
+        raise FirstwordError(f"{name} is {type(given).__name__}; give a list, even of one")
+    return tuple(given)

@@ -2,9 +2,10 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar, get_args, overload
+from functools import partial, update_wrapper
+from typing import Annotated, Any, TypeVar, cast, get_args, overload
 
 from firstword.agent import user_code
 from firstword.pipeline.errors import FirstwordError, describe
@@ -77,6 +78,10 @@ def tool(
         raise FirstwordError("a tool's after_s must be 0 or more, and its timeout_s above 0; give them in seconds")
 
     def decorate(function: F) -> F:
+        if not callable(function):
+            raise FirstwordError(f'{function!r} cannot be a tool; name each option, as in @tool(say="Let me look.")')
+        if inspect.ismethod(function):  # it takes no attribute, and its function is every instance's
+            function = cast(F, update_wrapper(partial(function), function))
         setattr(function, _OPTIONS, ToolOptions(say, after_s, timeout_s, background, confirm))
         return function
 
@@ -91,6 +96,8 @@ def function_tool(function: Callable[..., Any], session_type: type) -> Tool:
     name = getattr(function, "__name__", "")
     if not callable(function) or not NAME.fullmatch(name):
         raise FirstwordError(f"{function!r} cannot be a tool; give a function with a plain name, made with `def`")
+    if inspect.isasyncgenfunction(function):
+        raise FirstwordError(f"the tool {name} yields, so it would never run; return its result")
     try:
         fields, hidden = _parameters(function, session_type)
         model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
@@ -113,9 +120,18 @@ def function_tool(function: Callable[..., Any], session_type: type) -> Tool:
 
     async def run(arguments: str, session: object) -> str:
         result = await user_code.call(function, **check(arguments), **dict.fromkeys(hidden, session))
-        return result if isinstance(result, str) else to_json(result, fallback=str).decode()
+        return result if isinstance(result, str) else to_json(result, fallback=_plain).decode()
 
     return Tool(name, inspect.getdoc(function) or "", schema, run, options=options, check=check)
+
+
+def _plain(value: Any) -> object:
+    """For what pydantic cannot write. The `str` of a database's row has none of its values."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if not isinstance(value, Collection):
+        return str(value)
+    return {key: value[key] for key in value.keys()} if hasattr(value, "keys") else list(value)  # type: ignore[index]  # noqa: SIM118
 
 
 def _parameters(function: Callable[..., Any], session_type: type) -> tuple[dict[str, Any], list[str]]:

@@ -1,8 +1,11 @@
 """Features that meet in one call."""
 
+import sqlite3
+from contextlib import closing
 from types import ModuleType
 
 import anyio
+import numpy as np
 import pytest
 
 from firstword.agent import Agent, FirstwordError, Session, tool
@@ -181,3 +184,34 @@ def test_saving_keeps_a_link_and_a_private_file_and_names_a_bad_path(tmp_path):
     assert private.read_text() == History().to_json()
     with pytest.raises(FirstwordError, match="cannot write"):
         History().save(private / "below a file")
+
+
+@virtual_clock
+async def test_a_method_takes_options_and_a_databases_rows_reach_the_model():
+    class Tables:
+        async def free(self, day: str):
+            await anyio.sleep(2)
+            with closing(sqlite3.connect(":memory:")) as db:
+                db.row_factory = sqlite3.Row
+                return [db.execute("SELECT ? AS day", [day]).fetchone(), {"a": 1}.keys(), np.arange(2), np.int64(3)]
+
+    llm = ScriptedLLM(calls("free", day="Friday"), "Yes.")
+    async with Caller(Agent(tools=[tool(say="One moment.")(Tables().free)]), llm) as caller:
+        await caller.types("Friday?")
+    assert caller.heard == ["One moment.", "Yes."]
+    assert llm.requests[-1][-1]["content"] == '[{"day":"Friday"},["a"],[0,1],3]'
+
+
+def test_slips_in_describing_an_agent_are_named():
+    async def stream():
+        yield "Hi"
+
+    for slip, message in (
+        (lambda: tool("Let me look."), "name each option"),
+        (lambda: Agent(tools=[stream]), "return its result"),
+        (lambda: Agent(tools=stream), "tools is function"),
+        (lambda: Agent(hand_overs=chef), "hand_overs is Agent"),
+        (lambda: Agent(hand_overs=["chef"]), "not an Agent"),
+    ):
+        with pytest.raises(FirstwordError, match=message):
+            slip()
