@@ -116,7 +116,7 @@ class Backends:
                 await workers.load(device_to_use)
         with ungrouped():
             async with anyio.create_task_group() as opening:
-                for backend in backends:
+                for backend in {id(each): each for each in backends}.values():  # one may be listed twice
                     if isinstance(backend, AbstractAsyncContextManager) and backend not in self._opened:
                         opening.start_soon(self._tasks.start, self._hold, backend)
 

@@ -162,9 +162,9 @@ def _checked(name: str, value: Any, where: str) -> Any:
         return named_voices(value)
     if name in ("llm_parameters", "llm_headers"):  # their errors show no value, which may be a key
         return checked_headers(value) if name == "llm_headers" else checked_parameters(value)
-    if name in ("mcp_servers", "allowed_addresses") and isinstance(value, str):
+    if name == "allowed_addresses" and isinstance(value, str):
         value = [value]
-    if name in ("allowed_origins", "ice_servers") and isinstance(value, str | dict):
+    if name in ("allowed_origins", "ice_servers", "mcp_servers") and isinstance(value, str | dict):
         value = [value]
     if Settings.__dataclass_fields__[name].type in (str, str | None) and type(value) is str:
         return value  # pydantic takes a tenth of a second to load

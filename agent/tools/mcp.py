@@ -42,7 +42,11 @@ class McpServer(anyio.AsyncContextManagerMixin):
                 "give `command` or `url`, and perhaps a list `tools` and a table `env` or `headers`"
             )
         self.tools: list[Tool] = []
-        self._spec = spec
+        # A port or a version is a number in TOML.
+        tables = {
+            key: {name: str(each) for name, each in spec[key].items()} for key in ("env", "headers") if key in spec
+        }
+        self._spec = spec | tables
         self._command = _words(spec["command"]) if "command" in spec else []
         # An option's value may be a key, so only the program and its script or package are named.
         plain = [word for word in self._command if word not in ("-y", "-m")]
@@ -127,7 +131,7 @@ class McpServer(anyio.AsyncContextManagerMixin):
         import mcp
 
         try:
-            values = dict(json.loads(arguments.strip() or "{}"))
+            values = {**json.loads(arguments.strip() or "{}")}
         except (ValueError, TypeError):
             raise BadArguments("bad arguments (they are not a JSON object)") from None
         while not (client := self._client):
@@ -144,7 +148,7 @@ class McpServer(anyio.AsyncContextManagerMixin):
     def _without_keys(self, text: str) -> str:
         url = self._spec.get("url", "")
         for secret in (*self._spec.get("headers", {}).values(), *self._spec.get("env", {}).values()):
-            text = text.replace(secret, "[key]") if len(str(secret)) > 7 else text
+            text = text.replace(secret, "[key]") if len(secret) > 7 else text
         return text.replace(url, without_credentials(url))
 
 
@@ -183,7 +187,7 @@ def _words(command: str | list[Any]) -> list[str]:
         raise FirstwordError(f"cannot read a command in mcp_servers ({error}); close its quotes") from None
     if not words:
         raise FirstwordError("a command in mcp_servers is empty; give a command line, or a URL")
-    return [str(word).strip('"') for word in words]
+    return [os.path.expanduser(str(word).strip('"')) for word in words]  # noqa: PTH111
 
 
 def _plain(name: str) -> str:

@@ -92,3 +92,20 @@ async def test_every_page_of_tools_is_read():
         return SimpleNamespace(tools=[cursor], next_cursor={None: "b", "b": "c"}.get(cursor))
 
     assert await mcp._listed(SimpleNamespace(list_tools=list_tools)) == [None, "b", "c"]
+
+
+@pytest.mark.peers
+async def test_a_command_may_have_a_tilde_and_a_number_in_its_env(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path(__file__).parent))
+    async with agent_with({"command": [sys.executable, "~/mcp_server.py"], "env": {"DISH": 123456789}}) as agent:
+        assert "123456789" in await agent.result("kitchen_process")
+
+
+@pytest.mark.peers
+async def test_a_server_that_is_listed_twice_is_started_once():
+    async with agent_with(shlex.join(COMMAND), shlex.join(COMMAND)) as agent:
+        assert await agent.result("add", a=1, b=2) == "3"
+
+
+def test_one_table_needs_no_list():
+    assert Agent(mcp_servers={"command": "kitchen"}).settings.mcp_servers == [{"command": "kitchen"}]
