@@ -85,6 +85,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
         self.transcriber: Transcriber | None = None
         self.end_of_turn: SmartTurn | None = None
         self.speech_probability: Callable[[], Callable[[Samples], float]] = _silero
+        self.connects_mcp = True
         self._loaded: set[int] = set()
         self._made: dict[str, Any] = {}
         self.first = self._setup(description)
@@ -217,7 +218,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
         return self._made[key]
 
     def _mcp_servers(self, settings: Settings) -> list[Any]:
-        if not settings.mcp_servers:
+        if not (settings.mcp_servers and self.connects_mcp):
             return []
         from firstword.agent.tools.mcp import McpServer
 

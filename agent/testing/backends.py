@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import anyio
 import numpy as np
+from pydantic_core import to_jsonable_python
 
 from firstword.agent.hearing import SAMPLE_RATE
 from firstword.agent.llm.messages import new_call_id
@@ -22,7 +23,12 @@ Step: TypeAlias = str | ToolCall | Exception | Sequence[str | ToolCall] | Callab
 
 def calls(name: str, /, **arguments: Any) -> ToolCall:
     """A step in which the LLM calls a tool."""
-    return ToolCall(new_call_id(), name, json.dumps(arguments))
+    return ToolCall(new_call_id(), name, json.dumps(as_json(arguments)))
+
+
+def as_json(arguments: dict[str, Any]) -> dict[str, Any]:
+    """As a model would send them: a date is text, and an enum is its value."""
+    return dict(to_jsonable_python(arguments))
 
 
 class ScriptedLLM:

@@ -1,6 +1,5 @@
 """A scripted caller."""
 
-import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
@@ -14,8 +13,9 @@ from firstword.agent.hearing import SAMPLE_RATE
 from firstword.agent.runtime import Runtime
 from firstword.agent.session import AgentSpeech, Event, HandedOver, Session, ToolRun, TurnEnded
 from firstword.agent.session.lifetime import run_session
-from firstword.agent.testing.backends import ToneSpeech, ToneVoice, loudness
+from firstword.agent.testing.backends import ToneSpeech, ToneVoice, as_json, loudness
 from firstword.agent.testing.lines import DirectLine, Line
+from firstword.agent.tools.calls import parsed
 from firstword.pipeline.contracts import LanguageModel, Samples
 from firstword.pipeline.errors import ungrouped
 from firstword.pipeline.trace import Turn
@@ -30,7 +30,7 @@ class Caller(anyio.AsyncContextManagerMixin):
 
     `llm` answers for the agent and for all that it hands over to. `number` is the caller's, and `settings` replace
     the agent's. `line` connects through a transport of your own. With `wait=False`, the caller does not wait for the
-    greeting. The agent's own MCP servers, trace and records are left out, unless `settings` name them.
+    greeting. MCP servers, named voices, the trace and records are left out, unless `settings` name them.
     """
 
     session: Session
@@ -51,12 +51,13 @@ class Caller(anyio.AsyncContextManagerMixin):
         """Whether the session is over."""
         self._speech = ToneSpeech()
         # Without speculation, each of the script's steps answers one request.
-        usual: dict[str, Any] = {"voice": ToneVoice(), "speculate": False, "end_of_turn_model": "off"}
+        usual: dict[str, Any] = {"voice": ToneVoice(), "voices": {}, "speculate": False, "end_of_turn_model": "off"}
         self._agent = agent.overridden(llm=llm, transcriber=self._speech, **usual | settings)
         left_out: dict[str, Any] = {"trace": None, "record": None, "mcp_servers": []}
         self._agent.settings = replace(self._agent.settings, **{k: v for k, v in left_out.items() if k not in settings})
         self._connect = line or (lambda: DirectLine(number).connected())
-        self._wait = wait
+        self._wait, self._connects_mcp = wait, "mcp_servers" in settings
+        self._outlasted_the_test = False
         self._unsent: Samples = np.zeros(0, np.float32)
 
     @property
@@ -73,7 +74,7 @@ class Caller(anyio.AsyncContextManagerMixin):
     def calls(self) -> list[tuple[str, Any]]:
         """The name and the arguments of each tool call that was run."""
         started = (each.call for each in self.events if isinstance(each, ToolRun) and each.result is None)
-        return [(call.name, json.loads(call.arguments or "{}")) for call in started]
+        return [(call.name, parsed(call.arguments)) for call in started]
 
     async def says(self, text: str, *, wait: bool = True) -> None:
         """Speak and, unless `wait` is false, listen until the agent is done."""
@@ -126,7 +127,8 @@ class Caller(anyio.AsyncContextManagerMixin):
 
     def assert_called(self, name: str, /, **arguments: Any) -> None:
         """With these arguments, among any others."""
-        found = any(called == name and arguments.items() <= given.items() for called, given in self.calls)
+        made = (given for called, given in self.calls if called == name and isinstance(given, dict))
+        found = any(as_json(arguments).items() <= given.items() for given in made)
         _require(found, f"{name} was not called with {arguments}; the calls were {self.calls}")
 
     def assert_not_called(self, name: str, /) -> None:
@@ -137,12 +139,12 @@ class Caller(anyio.AsyncContextManagerMixin):
         _require(agent in to, f"the caller was not handed over to {agent.name or agent}, but to {[a.name for a in to]}")
 
     def assert_hung_up(self) -> None:
-        _require(self.hung_up, "the session has not ended")
+        _require(self.hung_up and not self._outlasted_the_test, "the session had not ended")
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         runtime = Runtime(self._agent.description)
-        runtime.speech_probability = lambda: loudness
+        runtime.speech_probability, runtime.connects_mcp = lambda: loudness, self._connects_mcp
         with ungrouped():
             async with runtime, self._connect() as self.line, anyio.create_task_group() as tasks:
                 await runtime.warm()
@@ -153,6 +155,7 @@ class Caller(anyio.AsyncContextManagerMixin):
                     await self.listens()
                 yield self
                 if not self.hung_up:
+                    self._outlasted_the_test = not self.session.ending
                     await self.hangs_up()
                 tasks.cancel_scope.cancel()
 

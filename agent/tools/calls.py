@@ -43,7 +43,7 @@ class Run:
 
 
 def same_call(one: ToolCall, other: ToolCall) -> bool:
-    return (one.name, _parsed(one.arguments)) == (other.name, _parsed(other.arguments))
+    return (one.name, parsed(one.arguments)) == (other.name, parsed(other.arguments))
 
 
 async def result_of(run: Run, tools: dict[str, Tool], session: object, timeout_s: float) -> str:
@@ -63,7 +63,7 @@ async def result_of(run: Run, tools: dict[str, Tool], session: object, timeout_s
     return f"Error: no result within {timeout_s:g} s. The call may still take effect."
 
 
-def _parsed(arguments: str) -> object:
+def parsed(arguments: str) -> object:
     try:
         return json.loads(arguments.strip() or "{}")
     except (ValueError, RecursionError):
