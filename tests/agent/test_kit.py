@@ -20,7 +20,8 @@ async def test_the_end_of_the_test_is_not_taken_for_the_agents_hanging_up():
 @virtual_clock
 async def test_it_starts_no_colleagues_server_and_loads_no_named_voice():
     manager = Agent(mcp_servers=["no-such-program"])
-    async with Caller(Agent(hand_overs=[manager], voices={"ada": "no-such-voice"}), ScriptedLLM("Yes.")) as caller:
+    host = Agent(hand_overs=[manager]).overridden(voices={"ada": "no-such-voice"})
+    async with Caller(host, ScriptedLLM("Yes.")) as caller:
         caller.session.hand_over(manager)
         await caller.types("Hi.")
     assert caller.heard == ["Yes."]

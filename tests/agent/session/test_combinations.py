@@ -85,6 +85,7 @@ async def test_a_tool_that_waits_for_a_key_does_not_get_an_old_one():
         async for event in session.events():
             if isinstance(event, KeyPressed):
                 return event.key
+        return None
 
     llm = ScriptedLLM(calls("read_key"), "Thank you.")
     async with Caller(Agent(tools=[read_key], on_session=on_session), llm) as caller:
