@@ -1,9 +1,12 @@
 """`ask`, `chat` and `say`."""
 
+import asyncio
 import gc
 import os
 import sys
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Annotated
 
@@ -125,9 +128,24 @@ def _converse(
 
 async def _standard_input() -> AsyncIterator[str]:
     decoder = TextDecoder("standard input")
-    while data := await to_thread.run_sync(os.read, sys.stdin.fileno(), BLOCK, abandon_on_cancel=True):
+    while data := await _next_input():
         yield decoder.decode(data)
     yield decoder.decode(b"")
+
+
+async def _next_input() -> bytes:
+    """On a daemon thread. Python would wait for any other, and so for one more line after the agent has hung up."""
+    result: Future[bytes] = Future()
+    result.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            result.set_result(os.read(sys.stdin.fileno(), BLOCK))
+        except (OSError, ValueError) as error:
+            result.set_exception(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    return await asyncio.wrap_future(result)
 
 
 async def _lines(pieces: AsyncIterator[str]) -> AsyncIterator[str]:

@@ -129,3 +129,12 @@ def test_flags_and_their_config_beat_the_agent_which_beats_the_environment(monke
 def test_the_package_runs_as_a_module():
     done = subprocess.run([sys.executable, "-P", "-m", "firstword", "--version"], capture_output=True, text=True)
     assert done.stdout == f"{__version__}\n"
+
+
+def test_chat_ends_when_the_agent_hangs_up_while_it_waits_for_a_line():
+    chat = [*COMMAND, "chat", *LUIGI, "--out", "a.wav", "--config", "short.toml"]
+    Path("short.toml").write_text("idle_s = 0.1")
+    with subprocess.Popen(chat, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        process.stdin.write(b"Ada\n")
+        process.stdin.flush()
+        assert process.wait(60) == 0
