@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 logger = get_logger(__name__)
 
+_in_on_session: ContextVar[EventStream | None] = ContextVar("in_on_session", default=None)
+
 
 class HookCalls:
     """Hooks that are awaited run in `tasks`, which outlives the session's own work by a moment."""
@@ -45,17 +49,19 @@ class HookCalls:
         state.events.observers.append(self._observe)
 
     def new_stream(self) -> EventStream:
-        """The first that is asked for has all events since the start, so that `on_session` misses none."""
-        stream, self._unclaimed = self._unclaimed, None
-        if stream is None:
-            self._streams.add(stream := EventStream())
-            if self._closes_at is not None:
-                stream.close()
+        """The first that `on_session` asks for has all events since the start. A tool must not get an old key."""
+        if (stream := self._unclaimed) and _in_on_session.get() is stream:
+            self._unclaimed = None
+            return stream
+        self._streams.add(stream := EventStream())
+        if self._closes_at is not None:
+            stream.close()
         return stream
 
     async def on_session(self, *, task_status: TaskStatus[None]) -> None:
         task_status.started()
         if self._own.on_session:
+            _in_on_session.set(self._first_stream)
             with self._session_scope:
                 try:
                     with contained():
@@ -108,8 +114,8 @@ class HookCalls:
 
     def filtered_reply(self, source: Stream, on_life: Callable[[], None]) -> Stream:
         """If the filter fails, the reply ends there. It may hold text back, so `on_life` tells of the LLM's work."""
-        change = self._state.setup.hooks.reply_filter
-        return _filtered(source, partial(change, self._state.session), on_life) if change else source
+        change, timeout_s = self._state.setup.hooks.reply_filter, self._state.setup.settings.timeout_s
+        return _filtered(source, partial(change, self._state.session), on_life, timeout_s) if change else source
 
     async def finished(self) -> None:
         while self._turns:
@@ -185,12 +191,16 @@ def _text(result: object, what: str) -> str:
     return result
 
 
-async def _filtered(source: Stream, change: Callable[[AsyncIterator[str]], Any], on_life: Callable[[], None]) -> Stream:
+async def _filtered(
+    source: Stream, change: Callable[[AsyncIterator[str]], Any], on_life: Callable[[], None], timeout_s: float
+) -> Stream:
     calls: list[ToolCall] = []
     llm_error: Exception | None = None
+    filtering_since = anyio.current_time()  # infinite while the filter waits for the LLM
 
     async def texts() -> AsyncIterator[str]:
-        nonlocal llm_error
+        nonlocal llm_error, filtering_since
+        filtering_since = math.inf
         try:
             async for item in source:
                 if shows_life(item):
@@ -198,9 +208,12 @@ async def _filtered(source: Stream, change: Callable[[AsyncIterator[str]], Any],
                 if isinstance(item, ToolCall):
                     calls.append(item)
                 elif item:
+                    filtering_since = anyio.current_time()
                     yield item
+                    filtering_since = math.inf
                 else:
                     await anyio.lowlevel.checkpoint()
+            filtering_since = anyio.current_time()
         except Exception as error:
             llm_error = error
             raise
@@ -211,6 +224,15 @@ async def _filtered(source: Stream, change: Callable[[AsyncIterator[str]], Any],
                 async with closing(aiter(change(unfiltered))) as stream:
                     async for text in stream:
                         yield _text(text, "reply_filter") or BUSY
+                        filtering_since = max(filtering_since, anyio.current_time())
+        except anyio.get_cancelled_exc_class():
+            # The reply's watchdog, which was set a moment before the filter began, would blame the LLM.
+            if anyio.current_time() - filtering_since < 0.9 * timeout_s:
+                raise
+            logger.error("reply_filter gave nothing for %g s, so a reply was cut off", timeout_s)
+            raise FirstwordError(
+                f"reply_filter gave nothing for {timeout_s:g} s; check it, or raise timeout_s"
+            ) from None
         except Exception as error:
             if error is not llm_error:
                 _log("reply_filter", error)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from firstword.agent.session.events import AgentSpeech, AgentText, AgentWords, Event, SpeechState
+from firstword.agent.session.events import AgentSpeech, AgentText, AgentWords, Event, HandedOver, SpeechState
 from firstword.agent.session.history import place_of, remove
 from firstword.agent.session.transport import Options
 from firstword.pipeline.contracts import Message, Phrase, Speech, ToolCall, Voice, WordTime
@@ -32,6 +32,7 @@ class Response:
     """
 
     from_llm = False
+    is_greeting = False
     has_own_prompt = False
     repeats_prompt = False
     """Whether its prompt is an old one, which has had a reply."""
@@ -247,9 +248,16 @@ class Response:
                 reply.turn.heard, reply.turn.estimated = reply.written.strip(), False
 
     async def _load(self) -> None:
-        if not self._state.setup.loaded:
-            with self.marks.stage("load"):
-                await self._state.runtime.load(self._state.setup)
+        state, setup = self._state, self._state.setup
+        if not setup.loaded:
+            try:
+                with self.marks.stage("load"):
+                    await state.runtime.load(setup)
+            except FirstwordError:
+                if state.setup is setup and state.handed_from.loaded:  # or the caller would never hear a word again
+                    state.setup = state.handed_from
+                    state.events.emit(HandedOver(state.setup.agent))
+                raise
 
     def _on_text(self, text: str) -> None:
         self._emit(AgentText(self, text))
@@ -308,7 +316,9 @@ class Response:
         if self._stored:  # a truncation has come
             place = place_of(history, self._stored[0])
         elif self._follows is None:
-            place = 0
+            # A text follows what the application has loaded meanwhile, and precedes the prompts that have come.
+            loaded = (at + 1 for at, each in enumerate(history) if each["role"] != "user" and not self.from_llm)
+            place = max(loaded, default=0)
         elif (place := place_of(history, self._follows, or_equal=True)) is not None:
             place += 1
         remove(history, self._stored)

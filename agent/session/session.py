@@ -141,6 +141,7 @@ class Session:
         """The caller can hear now. The greeting is spoken, and the limits on silence and on length start to count."""
         if not self._greeted and (greeting := self.state.setup.settings.greeting):
             response = self.state.queue.add(Text(self.state, greeting, remember=True), first=True)
+            response.is_greeting = True
             if not self.state.queue.active:
                 response.place()  # ahead of a prompt that a client sends in the same instant
         self._greeted = self.state.queue.caller_can_hear = True
@@ -158,6 +159,8 @@ class Session:
             self.state.tasks.start_soon(self.listener.fill_gaps)
         if not self.ending:
             await self.listener.hear(frame, live=live)
+        if self.listener.turn:  # after `start_over`, the next caller has come
+            self._start_timers()
         if self.on_frame:
             self.on_frame(frame)
 
@@ -251,7 +254,10 @@ class Session:
             self._handed_to, self._handed_after = [], prompt
         if agent.description.agent in self._handed_to:
             raise FirstwordError("the hand-overs are going in a circle; answer the caller yourself")
+        if state.setup.loaded:
+            state.handed_from = state.setup
         state.setup = setup = state.runtime.setup_for(agent)
+        state.tools.withdraw_question()
         self._handed_to.append(setup.agent)
         logger.info("Session %s: handed over to %s", self.id, agent.name or "another agent")
         state.events.emit(HandedOver(setup.agent))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from enum import Enum
+from string import Formatter
 from typing import TYPE_CHECKING
 
 import anyio
@@ -16,7 +18,7 @@ from firstword.agent.tools.calls import STOPPED, Run, result_of, same_call
 from firstword.agent.tools.function import BadArguments
 from firstword.agent.tools.results import shortened
 from firstword.pipeline.contracts import Message, ToolCall
-from firstword.pipeline.logs import get_logger
+from firstword.pipeline.logs import get_logger, log_fault
 
 if TYPE_CHECKING:
     from firstword.agent.session.state import State
@@ -24,6 +26,15 @@ if TYPE_CHECKING:
 logger = get_logger(__name__)
 
 NOT_CONFIRMED = "Not run. The user is being asked to confirm this call, and it runs by itself if they say yes."
+
+
+class _Spoken(Formatter):
+    """Fills in a question with an argument's words, not with its Python form."""
+
+    def format_field(self, value: object, format_spec: str) -> str:
+        if isinstance(value, list | tuple | set | frozenset):
+            return ", ".join(self.format_field(each, format_spec) for each in value)
+        return format(value.value if isinstance(value, Enum) else value, format_spec)
 
 
 class ToolCalls:
@@ -46,6 +57,7 @@ class ToolCalls:
         """
         earlier, results, runs = list(self.running), list[Message](), list[Run]()
         self._awaiting_consent = []
+        covered: dict[str, list[Run]] = {}
         for call in calls:
             if call in held_back:
                 results.append({"role": "tool", "tool_call_id": call.id, "content": NOT_CONFIRMED})
@@ -53,7 +65,7 @@ class ToolCalls:
             run = next((run for run in earlier if same_call(run.call, call)), None)
             if run is None:
                 run = Run(call, self._state.setup.tools.get(call.name))
-                self._state.tasks.start_soon(self._run, run)
+                self._state.tasks.start_soon(self._run, run, covered)
             self.running[run] = by
             results.append(run.message_for(call))
             runs.append(run)
@@ -66,9 +78,13 @@ class ToolCalls:
             return ""
         try:
             arguments = tool.check(call.arguments)
+            if isinstance(question, str):
+                return _Spoken().vformat(question, (), arguments)
         except BadArguments:
             return ""
-        return question.format(**arguments) if isinstance(question, str) else self._state.stock_phrase("confirm")
+        except Exception as error:  # a validator or a format of the application's; the tool still needs consent
+            log_fault(f"The question of the tool {tool.name}", error, even_ours=True)
+        return self._state.stock_phrase("confirm")
 
     def confirmed_by(self, prompt: str, given_at: float) -> list[ToolCall]:
         """The calls that this prompt gives consent to, if it came after the question. The model has no say in that."""
@@ -86,17 +102,21 @@ class ToolCalls:
             if self.untold.get(run) is answer or not run.in_background:
                 self.untold.pop(run, None)
 
+    def withdraw_question(self) -> None:
+        """A yes would now be the answer to something else."""
+        self._awaiting_consent = []
+
     def forget(self) -> None:
         self._awaiting_consent, self.untold = [], {}
 
-    async def _run(self, run: Run) -> None:
+    async def _run(self, run: Run, covered: dict[str, list[Run]]) -> None:
         state, result = self._state, STOPPED
         logger.info("Session %s: calling the tool %s", state.session.id, run.call.name)
         try:
             state.events.emit(ToolRun(run.call))
             async with anyio.create_task_group() as tasks:
                 if run.tool and run.tool.options.say:
-                    tasks.start_soon(self._cover, run, run.tool.options.say, run.tool.options.after_s)
+                    tasks.start_soon(self._cover, run, run.tool.options.say, run.tool.options.after_s, covered)
                 result = await result_of(run, state.setup.tools, state.session, state.setup.settings.tool_timeout_s)
                 tasks.cancel_scope.cancel()
             result = shortened(result, state.longest_result)
@@ -108,9 +128,16 @@ class ToolCalls:
         if answer.stopped or run.in_background:
             self._tell_later(run, answer)
 
-    async def _cover(self, run: Run, phrase: str, after_s: float) -> None:
+    async def _cover(self, run: Run, phrase: str, after_s: float, covered: dict[str, list[Run]]) -> None:
+        """Calls that were made together share `covered`, so that each phrase is said once for all of them."""
         await anyio.sleep(after_s)
-        filler(self._state, phrase, lambda: run in self.running and not self.running[run].stopped)
+        (runs := covered.setdefault(phrase, [])).append(run)
+        if len(runs) == 1:
+            filler(
+                self._state,
+                phrase,
+                lambda: any(each in self.running and not self.running[each].stopped for each in runs),
+            )
 
     def _tell_later(self, run: Run, called_by: Answer) -> None:
         """No reply waits for this result, so one is made for it once everyone is silent."""
