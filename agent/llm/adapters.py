@@ -18,6 +18,7 @@ from firstword.pipeline.streams import BUSY
 from firstword.pipeline.trace.marks import add_usage, stage
 
 BUSY_EVERY_S = 0.1
+ANSWER_KEYS = ("output", "answer", "text")
 HISTORY_VARIABLES = ("chat_history", "history")
 
 
@@ -155,12 +156,13 @@ class _LangChain(_Adapter):
         variables = self._runnable.get_input_jsonschema().get("properties", {})
         if "messages" in variables:
             return lambda messages: {"messages": messages}
-        prompts = [name for name in variables if name not in (*HISTORY_VARIABLES, "agent_scratchpad")]
+        variables = {name: schema for name, schema in variables.items() if name != "agent_scratchpad"}
+        history = [name for name, each in variables.items() if name in HISTORY_VARIABLES or _holds_messages(each)]
+        prompts = [name for name in variables if name not in history]
         if len(prompts) > 1:
             raise FirstwordError(f"the runnable takes {', '.join(prompts)}; give make_input, to fill them in")
         if not prompts:
-            return list
-        history = [name for name in variables if name in HISTORY_VARIABLES]
+            return (lambda messages: dict.fromkeys(history, messages)) if history else list
         return lambda messages: {prompts[0]: _prompt(messages), **dict.fromkeys(history, _earlier(messages))}
 
     async def _run(self, messages: list[Message], tools: _RunningTools) -> AsyncIterator[str]:
@@ -178,6 +180,9 @@ class _LangChain(_Adapter):
                 if not self._is_graph:
                     if kind.endswith("_stream") and not event["parent_ids"]:
                         text = _text_in(data["chunk"])
+                        streamed += text
+                    elif kind == "on_chain_end" and not event["parent_ids"] and not streamed:
+                        _refuse_unknown_output(data.get("output"))
                 elif kind == "on_chain_end" and not event["parent_ids"]:
                     if not (answer := _text_in(data.get("output"))) and not streamed:
                         raise FirstwordError(
@@ -251,6 +256,18 @@ def _earlier(messages: list[Message]) -> list[Message]:
     return messages[:-1] if messages and messages[-1]["role"] == "user" else messages
 
 
+def _holds_messages(schema: dict[str, Any]) -> bool:
+    """As a `MessagesPlaceholder` does."""
+    return schema.get("type") == "array" and "AIMessage" in str(schema.get("items"))
+
+
+def _refuse_unknown_output(output: Any) -> None:
+    """An empty answer is no fault. One that cannot be found would be silence with no cause."""
+    if output and not hasattr(output, "content") and not (isinstance(output, dict) and output.keys() & ANSWER_KEYS):
+        kind = f"dict of {', '.join(map(str, output))}" if isinstance(output, dict) else type(output).__name__
+        raise FirstwordError(f"the runnable's output is a {kind}; end it with a step that gives the text to speak")
+
+
 def _text_in(output: Any) -> str:
     """The answer in a string, a message, or a state that holds either."""
     if isinstance(output, str):
@@ -259,7 +276,7 @@ def _text_in(output: Any) -> str:
         return text_of(output.content) if getattr(output, "type", "") in ("ai", "AIMessageChunk") else ""
     if output.get("role") == "assistant":
         return text_of(output.get("content"))
-    if answers := [output[key] for key in ("output", "answer", "text") if key in output]:
+    if answers := [output[key] for key in ANSWER_KEYS if key in output]:
         return _text_in(answers[0])
     is_step = "actions" in output or "steps" in output  # of LangChain's classic agents
     return _text_in(output["messages"][-1]) if output.get("messages") and not is_step else ""

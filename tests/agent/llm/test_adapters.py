@@ -10,7 +10,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.outputs import ChatGenerationChunk
-from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import create_react_agent
@@ -171,3 +172,19 @@ async def test_streaming_can_be_asked_for(make):
 def test_what_cannot_be_adapted_says_why(make, message):
     with pytest.raises(FirstwordError, match=message):
         make()
+
+
+@pytest.mark.parametrize("rest", [[], [("human", "{question}")]])
+async def test_a_placeholder_of_any_name_gets_the_conversation(rest):
+    script = Script()
+    async with from_langchain(ChatPromptTemplate([MessagesPlaceholder("talk"), *rest]) | script.chat_model()) as llm:
+        await answer(llm, user("One"), assistant("Two"), user("Three"))
+    assert script.requests == [["One", "Two", "Three"]]
+
+
+async def test_an_output_that_holds_no_known_answer_is_an_error_and_an_empty_one_is_not():
+    async with from_langchain(RunnableLambda(lambda _: {"result": "Hello."})) as llm:
+        with pytest.raises(FirstwordError, match="output is a dict of result; end it with"):
+            await answer(llm)
+    async with from_langchain(RunnableLambda(lambda _: {"answer": ""})) as llm:
+        assert await answer(llm) == ""
