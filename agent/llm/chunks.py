@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from firstword.pipeline.contracts import ToolCall
 from firstword.pipeline.net.service import error_text
 
 STATUSES = {"rate_limit_error": 429, "server_error": 500, "overloaded_error": 529}  # by an error's `type`
+FAULTY_END = re.compile("content_filter|error|abort|malformed", re.IGNORECASE)  # in a `finish_reason`
+LONGEST_PLAIN_BODY = 16_384  # bytes
 USAGE = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 
 
@@ -46,6 +49,8 @@ class ChunkReader:
         self.usage: dict[str, int] = {}
         self._unread = b""
         self._calls: list[_PartialCall] = []
+        self._plain_body = b""  # what came before any event
+        self._event = ""
         self._saw_event = False
         self._saw_text = False
         # A server that counts in UTF-16 may send the halves of an emoji in two chunks. A half cannot be encoded.
@@ -57,12 +62,16 @@ class ChunkReader:
         return bool(self._calls)
 
     def feed(self, data: bytes) -> Iterator[str]:
+        if not self._saw_event:
+            self._plain_body = (self._plain_body + data)[:LONGEST_PLAIN_BODY]
         lines = (self._unread + data).splitlines(keepends=True)
         self._unread = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""
         for line in lines:
             field, _, value = line.decode(errors="replace").removeprefix("\ufeff").partition(":")
             value = value.strip()
-            if field == "error":
+            if field == "event" or not field.strip():
+                self._event = value if field == "event" else ""
+            if field == "error" or (field, self._event) == ("data", "error"):
                 raise _reported(parsed_json(value) or value)
             if field == "data" and value not in ("", "[DONE]") and (text := self._read_chunk(value)):
                 self._saw_text = True
@@ -71,30 +80,38 @@ class ChunkReader:
     def finish(self) -> list[ToolCall]:
         """The tool calls, once the stream has ended. Raises if the reply is not whole."""
         if not self._saw_event:
+            body = parsed_json(self._plain_body.decode(errors="replace"))
+            if isinstance(body, dict) and (error := _error_in(body)):  # some servers give every answer the status 200
+                raise _reported(error)
             raise BrokenReply("did not answer with a stream of chat chunks")
         if self.finish_reason is None:
             raise BrokenReply("broke off before the end of its reply")
-        if self.finish_reason in ("content_filter", "error"):
+        if FAULTY_END.search(str(self.finish_reason)):
             raise BrokenReply(f"stopped its reply ({self.finish_reason})")
         if self.finish_reason == "length" and not self._saw_text and not self._calls:
             raise BrokenReply("used up max_tokens before its first word, as a reasoning model can")
-        return [
-            ToolCall(
-                _whole(call.id or new_call_id()), _whole(call.name), _whole(call.arguments or "{}"), call.extra_content
-            )
-            for call in self._calls
-            if call.name
-        ]
+        calls: dict[str, ToolCall] = {}
+        for call in self._calls:
+            if call.name:
+                id_ = _whole(call.id)
+                id_ = id_ if id_ and id_ not in calls else new_call_id()  # a result names its call only by this
+                arguments = "{}" if call.arguments.strip() in ("", "null") else _whole(call.arguments)
+                calls[id_] = ToolCall(id_, _whole(call.name), arguments, call.extra_content)
+        if self.finish_reason in ("tool_calls", "function_call") and not self._saw_text and not calls:
+            raise BrokenReply("ended its reply for a tool call, and sent none")
+        return list(calls.values())
 
     def _read_chunk(self, value: str) -> str:
         self._saw_event = True
         try:
             chunk = json.loads(value)
-            if error := chunk.get("error") or (chunk.get("x_groq") or {}).get("error"):
+            if error := _error_in(chunk):
                 raise _reported(error)
             if isinstance(usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"), dict):
                 self.usage |= {ours: usage[name] for name, ours in USAGE.items() if type(usage.get(name)) is int}
             choice = (chunk.get("choices") or [{}])[0]
+            if error := choice.get("error"):
+                raise _reported(error)
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
             delta = choice.get("delta") or {}
             for fragment in delta.get("tool_calls") or ():
@@ -116,7 +133,11 @@ class ChunkReader:
         call.name = call.name or name
         if isinstance(extra := fragment.get("extra_content"), dict):
             call.extra_content = (call.extra_content or {}) | extra
-        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        if arguments.strip() and call.arguments == "{}":  # it only stood in for those that follow
+            call.arguments = ""
+        if arguments != "{}" or parsed_json(call.arguments) is None:
+            call.arguments += arguments
 
     def _call_for(self, index: int | None, id_: str, name: str) -> _PartialCall:
         """The call that a fragment carries on, or a new one. Some servers give no index, and some give all calls 0."""
@@ -127,7 +148,9 @@ class ChunkReader:
         if candidates:
             latest = candidates[-1]
             named_again = name and latest.name and (name != latest.name or parsed_json(latest.arguments) is not None)
-            if not named_again and not (id_ and latest.id):
+            # Some servers give every fragment a new id, so that alone begins no call.
+            is_whole = not latest.name or parsed_json(latest.arguments) not in (None, {})
+            if not named_again and not (id_ and latest.id and (name or is_whole)):
                 return latest
         self._calls.append(_PartialCall(index))
         return self._calls[-1]
@@ -137,6 +160,12 @@ def _has_reasoning(delta: dict[str, Any]) -> bool:
     parts = content if isinstance(content := delta.get("content"), list) else ()
     in_parts = any(isinstance(part, dict) and part.get("type") == "thinking" for part in parts)
     return in_parts or any(delta.get(name) for name in ("reasoning", "reasoning_content", "reasoning_details"))
+
+
+def _error_in(chunk: dict[str, Any]) -> object:
+    if chunk.get("object") == "error":  # vLLM's and SGLang's older shape
+        return chunk
+    return chunk.get("error") or (chunk.get("x_groq") or {}).get("error")
 
 
 def _reported(error: object) -> BrokenReply:

@@ -86,8 +86,14 @@ async def test_an_empty_reply_is_no_error():
         [call("a", '{"x"', id="1"), call(None, ":1}"), call("b", "{}", id="2")],
         [call("a", {"x": 1}, index=0, id="1"), call("b", "{}", index=0, id="2"), call(index=5)],
         [call("a", '{"x"', index=0, id="1"), call("a", ":1}", index=0, id="1"), call("b", "{}", index=1, id="2")],
+        [call("a", "", index=0, id="1"), call(None, '{"x":1}', index=0, id="9"), call("b", "", index=1, id="2")],
+        [call("a", "{}", index=0, id="1"), call(None, '{"x":1}', index=0), call("b", "null", index=1, id="2")],
+        [call("a", '{"x":1}', index=0, id="1"), call(None, "{}", index=0), call("b", " ", index=1, id="2")],
     ],
-    ids=["interleaved", "from index 1", "no index", "whole, all at index 0", "id and name repeated"],
+    ids=[
+        *("interleaved", "from index 1", "no index", "whole, all at index 0", "id and name repeated"),
+        *("a new id for each", "empty arguments first", "empty arguments last"),
+    ],
 )
 async def test_tool_call_fragments_are_assembled(fragments):
     text, *calls = await reply_to([*words("Wait."), *fragments, *ending("tool_calls")])
@@ -95,8 +101,15 @@ async def test_tool_call_fragments_are_assembled(fragments):
     assert [(c.id, c.name, json.loads(c.arguments)) for c in calls] == [("1", "a", {"x": 1}), ("2", "b", {})]
 
 
-async def test_tool_calls_without_ids_get_distinct_ones():
-    first, second = await reply_to([call("a", '{"x":1}'), call("a", '{"x":'), call(None, "2}"), *ending("tool_calls")])
+async def test_an_empty_object_inside_the_arguments_is_kept():
+    fragments = [call("a", '{"x":', id="1"), call(None, "{}"), call(None, "}")]
+    assert await reply_to([*fragments, *ending("tool_calls")]) == [ToolCall("1", "a", '{"x":{}}')]
+
+
+@pytest.mark.parametrize("fields", [({}, {}), ({"index": 0, "id": "same"}, {"index": 1, "id": "same"})])
+async def test_tool_calls_without_ids_of_their_own_get_distinct_ones(fields):
+    fragments = [call("a", '{"x":1}', **fields[0]), call("a", '{"x":', **fields[1]), call(None, "2}")]
+    first, second = await reply_to([*fragments, *ending("tool_calls")])
     assert (first, second) == (ToolCall(first.id, "a", '{"x":1}'), ToolCall(second.id, "a", '{"x":2}'))
     assert first.id and second.id and first.id != second.id
 
@@ -113,6 +126,11 @@ async def test_tool_calls_without_ids_get_distinct_ones():
         ([b'error: {"code":400,"message":"context is full"}\n\n', DONE], "context is full"),
         ([b"data: {oops\n\n"], "not a chat completion"),
         (ending("content_filter"), "content_filter"),
+        (ending("abort"), "abort"),
+        (ending("function_call_filter: MALFORMED_FUNCTION_CALL"), "MALFORMED_FUNCTION_CALL"),
+        ([{"object": "error", "message": "engine died"}, DONE], "engine died"),
+        ([b'event: error\ndata: {"message": "engine died"}\n\n'], "engine died"),
+        ([{"choices": [{"finish_reason": "error", "error": {"message": "engine died"}}]}], "engine died"),
     ],
 )
 async def test_a_broken_stream_is_reported_and_the_next_turn_works(fault, message):
@@ -137,6 +155,8 @@ async def test_a_broken_stream_is_reported_and_the_next_turn_works(fault, messag
         (Refusal(401, "No"), "needs a key; set FIRSTWORD_LLM_API_KEY"),
         (HANG_UP, "dropped the connection"),
         ([b"<html>A web page</html>"], "did not answer with a stream"),
+        ([b'{\n  "error": "Unexpected endpoint"\n}'], "Unexpected endpoint"),
+        (ending("tool_calls"), "for a tool call, and sent none"),
         ([delta(reasoning="Hmm"), *ending("length")], "used up max_tokens"),
     ],
 )
