@@ -49,7 +49,7 @@ def from_python(text: str, schemas: Schemas) -> list[WrittenCall]:
 def from_element(text: str, schemas: Schemas) -> list[WrittenCall]:
     """From a name among markers, and after it either a JSON object or an element for each parameter."""
     head = re.split(r"\{|<parameter|<arg_key", text, maxsplit=1)[0]
-    words = re.findall(r"[\w-]+", re.sub(r"<[|｜][^>]*>|^<function=|^<invoke name=", " ", head))
+    words = re.findall(r"[\w-]+", re.sub(r"<[|｜][^>]*>|^<function=|^<(?:invoke|function) name=", " ", head))
     if (name := next((word for word in words if word in schemas), None)) is None:
         return []
     if text.startswith("{", len(head)):
@@ -61,6 +61,15 @@ def from_element(text: str, schemas: Schemas) -> list[WrittenCall]:
         is_text = _takes_text(schemas[name].get(key))
         arguments[key] = value if is_text or (data := parsed_json(value)) is None else data
     return [WrittenCall(name, _json(arguments))]
+
+
+def from_gemma(text: str) -> list[WrittenCall]:
+    """From `weather{city:<|"|>Oslo<|"|>}`, where keys are bare and a marker stands for each quotation mark."""
+    name, brace, rest = text.partition("{")
+    pieces = re.split(r'<\|"\|>|<escape>', brace + rest)
+    pieces[0::2] = [re.sub(r"([{,]\s*)([\w.-]+)(?=\s*:)", r'\1"\2"', piece) for piece in pieces[0::2]]
+    pieces[1::2] = map(json.dumps, pieces[1::2])
+    return [WrittenCall(name.strip(), "".join(pieces) or "{}")]
 
 
 def _takes_text(schema: object) -> bool:

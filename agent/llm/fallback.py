@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import AsyncIterator, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import anyio
@@ -11,6 +10,7 @@ from firstword.agent.llm.capabilities import ASSUMED_CONTEXT_TOKENS, prepare, st
 from firstword.agent.llm.remote import PromptTooLong
 from firstword.agent.llm.running import DeadlineMissed, RunningRequest
 from firstword.agent.llm.seam import Seam
+from firstword.agent.llm.text_calls import without_text_calls
 from firstword.pipeline.chain import Chain, Link
 from firstword.pipeline.contracts import JudgesEndings, LanguageModel, Message, Prepares, ToolCall
 from firstword.pipeline.errors import FirstwordError, contained, describe
@@ -116,8 +116,8 @@ class FallbackLLM(Chain[LanguageModel]):
 
     def _ask(self, llm: LanguageModel, messages: list[Message], tools: Sequence[dict[str, Any]]) -> RunningRequest:
         options = {"tools": tools} if tools and takes_tools(llm) else {}
-        with without_retries():
-            return RunningRequest(partial(llm, messages, **options), self._tasks.start_soon)
+        with without_retries():  # calls are taken out first, since the filter for reasoning would drop gpt-oss's
+            return RunningRequest(lambda: without_text_calls(llm(messages, **options), tools), self._tasks.start_soon)
 
     async def _try_out(self, backend: LanguageModel) -> None:
         with without_retries():

@@ -38,13 +38,17 @@ END_MARKERS = (
 # A call that is one element, by its start and its end.
 ELEMENTS = {
     "<function=": "</function>",
+    "<function name=": "</function>",
     "<invoke name=": "</invoke>",
     "<|tool_call_begin|>": "<|tool_call_end|>",
     "<｜tool▁call▁begin｜>": "<｜tool▁call▁end｜>",
     "<|channel|>commentary to=": "<|call|>",
     "<|start|>assistant<|channel|>commentary to=": "<|call|>",
 }
-TAGS = (*MARKERS, *END_MARKERS, *ELEMENTS)
+# Gemma's, whose arguments are not JSON.
+GEMMA_ELEMENTS = {"<|tool_call>call:": "<tool_call|>", "<start_function_call>call:": "<end_function_call>"}
+TAGS = (*MARKERS, *END_MARKERS, *ELEMENTS, *GEMMA_ELEMENTS)
+AFTER_NAME = ("(", "{", "\n{", "[ARGS]", "[CALL_ID]", "<arg_key>", "\n<arg_key>", "</tool_call>")
 FENCES = ("```json", "```python", "```xml", "```")
 FIRST_KEYS = (*call_formats.NAME_KEYS, *call_formats.WRAPPER_KEYS, "arguments", "parameters", "type", "id")
 LONGEST_GAP = 80  # of white space inside the opening of a call
@@ -118,6 +122,11 @@ class _Scanner:
         if tag := (yield from self._one_of(TAGS, 0)):
             yield from self._tagged(tag)
             return
+        named = yield from self._one_of([f"<{name}>" for name in self._schemas], 0)
+        if named and (yield from self._peek((yield from self._after_space(len(named))))) == "{":
+            self._end_line()
+            yield from self._element(f"</{named[1:]}")
+            return
         fence = yield from self._one_of(FENCES, 0)
         if fence and self._in_code:
             self._in_code = False
@@ -141,6 +150,13 @@ class _Scanner:
             yield from self._element(ELEMENTS[tag], len(tag))
             return
         self._take(len(tag))
+        if ending := GEMMA_ELEMENTS.get(tag):
+            self._end_line()
+            end = 0
+            while (yield from self._peek(end)) and not (yield from self._one_of((ending,), end)):
+                end += 1
+            self._run(call_formats.from_gemma(self._take(end)))
+            yield from self._skip(ending)
         while tag in MARKERS and (yield from self._after_marker()):
             yield from self._skip(",", ";")
         if tag.startswith("```"):
@@ -158,11 +174,11 @@ class _Scanner:
             text = self._take((yield from self._closing_bracket(start)))
             self._run(call_formats.from_data(text, self._schemas) or call_formats.from_python(text, self._schemas))
             return True
-        follows = yield from self._one_of(("(", "{", "\n{", "[ARGS]", "<arg_key>", "\n<arg_key>", "</tool_call>"), end)
+        follows = yield from self._one_of(AFTER_NAME, end)
         if not follows:
             return False
         self._end_line()
-        if "<" in follows:
+        if "<" in follows or follows == "[CALL_ID]":
             yield from self._element("</tool_call>")
             return False
         text = self._take((yield from self._closing_bracket(end + len(follows) * (follows == "[ARGS]"))))

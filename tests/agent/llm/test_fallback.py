@@ -194,3 +194,20 @@ def test_an_llm_with_a_tools_parameter_may_deny_that_it_calls_them(calls_tools, 
 
     llm.calls_tools = calls_tools
     assert takes_tools(llm) == expected
+
+
+@on_virtual_clock
+async def test_a_call_that_gpt_oss_writes_after_its_reasoning_is_run():
+    ran = []
+
+    async def look() -> str:
+        """Look."""
+        ran.append(True)
+        return "found"
+
+    async def llm(messages, tools=()):
+        yield "<|channel|>analysis<|message|>Hmm.<|end|><|start|>assistant"
+        yield "Found." if ran else "<|channel|>commentary to=functions.look<|message|>{}<|call|>"
+
+    async with chain(llm, scripted("Unused."), tools=[look]) as agent:
+        assert ((await agent.reply("Hi")).heard, ran) == ("Found.", [True])

@@ -33,6 +33,10 @@ TAGGED = {
     "llama function": f"<function=get_weather>{ARGUMENTS}</function>",
     "mistral": f"[TOOL_CALLS] [{CALL}]",
     "mistral args": f"[TOOL_CALLS]get_weather[ARGS]{ARGUMENTS}",
+    "mistral id": f"[TOOL_CALLS]get_weather[CALL_ID]a1b2c3d4e[ARGS]{ARGUMENTS}",
+    "function name": f'<function name="get_weather">{ARGUMENTS}</function>',
+    "gemma 4": '<|tool_call>call:get_weather{city:<|"|>Oslo<|"|>,days:2}<tool_call|>',
+    "function gemma": "<start_function_call>call:get_weather{city:<escape>Oslo<escape>,days:2}<end_function_call>",
     "harmony": f"<|channel|>commentary to=functions.get_weather <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
     "deepseek": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>get_weather\n```json\n"
     f"{ARGUMENTS}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
@@ -47,7 +51,11 @@ TAGGED = {
     "openai": json.dumps({"type": "function", "function": {"name": "get_weather", "arguments": ARGUMENTS}}),
     "fenced": f"```json\n{CALL}\n```",
 }
-FORMS = TAGGED | {"python": '[get_weather(city="Oslo", days=2)]', "by name": f'{{"get_weather": {ARGUMENTS}}}'}
+FORMS = TAGGED | {
+    "python": '[get_weather(city="Oslo", days=2)]',
+    "by name": f'{{"get_weather": {ARGUMENTS}}}',
+    "own tag": f"<get_weather>\n{ARGUMENTS}\n</get_weather>",
+}
 ORDINARY = [
     "If a < b and x[1] = {2}, use `print` or <b>this</b> [link](a). Call get_weather later.",
     'Here: {"name": "Alice", "age": 3} and [{"id": 1}].',
@@ -55,6 +63,7 @@ ORDINARY = [
     '{"name": is how it starts, and it\'s all fine',
     "[get_weather(is what you want, and more words",
     "It ends in <tool",
+    "Use <get_weather> for that.",
     "[" * 50 + "{" * 50 + "`" * 7,
     f"<think>I could write <tool_call>{CALL}</tool_call></think>No need.",
 ]
