@@ -80,8 +80,11 @@ class RealtimeLine(Line):
                 self.milestones.append((now, "response"))
             case "response.done":
                 self.responding = False
-                if (response := event.get("response") or {}).get("status") == "failed":
+                response = event.get("response") or {}
+                if response.get("status") in ("failed", "incomplete"):
                     self.complaint = _message(response.get("status_details") or {})
+            case "response.output_text.delta" | "response.text.delta":
+                self.complaint = "it answered in text; set its session to answer in audio"
             case "error" | "conversation.item.input_audio_transcription.failed":
                 self.complaint = _message(event)
 
@@ -111,5 +114,5 @@ def _format(given: Any) -> Format:
 
 
 def _message(event: dict[str, Any]) -> str:
-    error = event.get("error")
+    error = event.get("error") or event.get("reason")
     return str((error.get("message") or error.get("code") if isinstance(error, dict) else error) or "no cause given")

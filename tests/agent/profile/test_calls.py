@@ -25,7 +25,7 @@ from firstword.agent.profile.calls.speaker import Speaker
 from firstword.agent.profile.calls.twilio import stream_for
 from firstword.agent.profile.calls.waits import split_by_events
 from firstword.agent.settings import load_settings
-from tests.agent.profile.agents import RealtimeAgent, TwilioAgent
+from tests.agent.profile.agents import RealtimeAgent, TwilioAgent, send
 from tests.agent.profile.planted_calls import chime
 from tests.agent.server.running import running
 from tests.llm_server import dead_url
@@ -124,6 +124,15 @@ async def test_a_server_that_fails_gives_a_failed_turn_with_the_cause(asked, tmp
             await socket.send('{"type": "response.output_audio.delta", "delta": 7}')
         if socket.request.path == "/leaves":
             await socket.close(1011, "out of memory")
+        if socket.request.path == "/lingers":  # it has stopped reading, so it never sees the close answered
+            socket.transport.pause_reading()
+            socket.close_timeout = 5
+            await socket.close(1011, "out of disk")
+        if socket.request.path == "/filters":
+            details = {"status": "incomplete", "status_details": {"reason": "content_filter"}}
+            await send(socket, type="response.done", response=details)
+        if socket.request.path == "/writes":
+            await send(socket, type="response.output_text.delta", delta="Hello.")
         async for _ in socket:
             pass
 
@@ -144,6 +153,9 @@ async def test_a_server_that_fails_gives_a_failed_turn_with_the_cause(asked, tmp
                 f"{root}/html": "other than a JSON event",
                 f"{root}/broken": "a broken event",
                 f"{root}/leaves": "hung up (code 1011 out of memory)",
+                f"{root}/lingers": "hung up (code 1011 out of disk)",
+                f"{root}/filters": "no answer: content_filter",
+                f"{root}/writes": "answered in text",
                 f"{root}/silent": "no answer within 0.8 s",
                 failing: "no answer: the LLM is down",
             }
