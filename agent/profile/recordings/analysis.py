@@ -46,6 +46,8 @@ async def analyse(
     if not speech[0]:
         raise FirstwordError(f"nobody speaks on the {caller} of {audio.path}; {swap}, or else {EXPORT}")
     if not (turns := find_turns(speech[0], speech[1], sides.seconds)):
+        if not speech[1]:
+            raise FirstwordError(f"nobody speaks on the {other} of {audio.path}; {EXPORT}")
         raise FirstwordError(f"{audio.path} ends before the caller could be answered; {swap}, or give a longer call")
     if not speech[1]:
         logger.warning("Nobody speaks on the %s of %s; if the agent did answer, %s", other, audio.path, EXPORT)

@@ -1,5 +1,6 @@
 """Reads recordings as they are exported, at 16 kHz and a little at a time."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from firstword.agent.hearing.decoding import read_block, with_libsndfile
+from firstword.agent.hearing.decoding import UNKNOWN_FRAMES, read_block, with_libsndfile
 from firstword.pipeline.errors import FirstwordError
 from firstword.pipeline.logs import get_logger
 
@@ -35,19 +36,21 @@ class AudioFile:
         """All of it, or all that comes before damage."""
         with self._open() as file:
             resampler = soxr.ResampleStream(file.samplerate, RATE, file.channels)
-            seconds = 0
+            seconds = 0.0
+            stated_s = self.seconds if file.frames < UNKNOWN_FRAMES else 0.0
             while True:
                 try:
                     block = read_block(file, BLOCK_S)
                 except soundfile.SoundFileError:
                     if not seconds:
                         raise
-                    logger.warning("%s is damaged after %d s; the rest is left out", self.path, seconds)
-                    block = read_block(file, 0)
+                    block, stated_s = read_block(file, 0), math.inf
                 yield resampler.resample_chunk(block, last=not len(block)).T
                 if not len(block):
-                    return
-                seconds += BLOCK_S
+                    break
+                seconds += len(block) / file.samplerate
+            if seconds < stated_s - BLOCK_S:  # an MP3 can end at its damage with no error
+                logger.warning("%s is damaged after %d s; the rest is left out", self.path, seconds)
 
     def excerpt(self, start_s: float, end_s: float) -> Channels:
         with self._open() as file:

@@ -7,7 +7,7 @@ import numpy as np
 
 from firstword.agent.profile.recordings.audio_file import RATE, AudioFile, Channels
 from firstword.agent.profile.recordings.echo import EchoRemover
-from firstword.agent.profile.recordings.levels import powers
+from firstword.agent.profile.recordings.levels import FRAME, SILENT
 from firstword.agent.profile.recordings.speech import SpeechFinder, Stretch
 from firstword.agent.profile.recordings.turns import BREATH_S, phrases
 from firstword.pipeline.errors import FirstwordError
@@ -44,8 +44,9 @@ class Sides:
             products += np.einsum("it,jt->ij", centred, centred)
             if products.min() > SAME * products.max() > 1:  # there is no need to hear the rest
                 break
-            own = [powers(channel) for channel in centred if length > RATE]
-            self._noise_db += [[10 * np.log10(np.percentile(channel, 10)) for channel in own]] if own else []
+            if length > RATE:  # each frame has its own mean, since a voice may have an offset that its silence lacks
+                own = centred[:, : length // FRAME * FRAME].reshape(2, -1, FRAME).var(axis=2) + SILENT
+                self._noise_db.append((10 * np.log10(np.percentile(own, 10, axis=1))).tolist())
             start = number * STEP / RATE
             self.seconds, offset = start + length / RATE, start - MARGIN / RATE
             for finder, speech, (samples, echo) in zip(finders, self._speech, remover.clean(window), strict=True):

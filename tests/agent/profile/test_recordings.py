@@ -76,6 +76,17 @@ def test_an_mp3_loses_nothing_between_blocks(tmp_path):
     assert np.abs(blocks - soundfile.read(path)[0].T).max() < 1e-4
 
 
+def test_an_mp3_that_ends_at_its_damage_is_warned_of(tmp_path, caplog):
+    path = planted().save(tmp_path / "call.mp3", USUAL, rate=RATE, subtype=None)
+    list(AudioFile(path).blocks())
+    assert not caplog.messages
+    other = planted().save(tmp_path / "other.mp3", USUAL, rate=44_100, subtype=None).read_bytes()
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2] + other[5000:7000] + data[len(data) // 2 :])
+    list(AudioFile(path).blocks())
+    assert "the rest is left out" in caplog.text
+
+
 def test_a_monotone_voice_is_no_held_note(tmp_path):
     said = espeak.say("Four, four, four.", "en-us+klatt", 110)
     flat = soxr.resample(np.frombuffer(bytes(said.pcm), "<i2") / 32768, espeak.SAMPLE_RATE, RATE)
@@ -111,6 +122,7 @@ def test_a_header_may_count_too_little(counted, tmp_path):
         (lambda both: both * 0, "no speech"),
         (lambda both: both[:, :0], "no speech"),
         (lambda both: both * [[0], [1]], "nobody speaks on the left"),
+        (lambda both: both.sum(axis=0) * [[1], [0]], "nobody speaks on the right"),
     ],
 )
 def test_a_recording_without_two_sides_says_what_to_export(change, says, tmp_path):
@@ -126,6 +138,18 @@ def test_swapped_channels_are_warned_of_and_a_flag_mends_them(profile):
     assert profile("--recording", "call.wav", "--caller-channel", "right", "--json") == 0
     assert [turn["ttfaw_ms"] for turn in profile.json["call_turns"]] == near(GAPS_MS)
     assert "swapped" not in profile.err
+
+
+def test_a_voice_with_an_offset_does_not_hide_that_the_channels_are_swapped(tmp_path, caplog):
+    call, now = PlantedCall(), 0.0
+    for level in (0.5, 0.7):
+        end = call.add(CALLER, now + 0.8, spoken(REQUESTS[0]) * 0.5)
+        now = call.add(AGENT, end + 0.5, spoken(ANSWER) * level + 0.02)
+    both = call.channels()
+    both[CALLER] += np.random.default_rng(0).normal(0, 0.002, both.shape[1])
+    soundfile.write(tmp_path / "call.wav", both[::-1].T, RATE)
+    recorded_turns(tmp_path / "call.wav")
+    assert "look swapped" in caplog.text
 
 
 def test_a_troubled_call_from_a_folder_with_a_bad_file(profile):
