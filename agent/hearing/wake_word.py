@@ -49,7 +49,7 @@ class WakeWord:
             raise FirstwordError(
                 f"the wake word library cannot run here ({describe(error)}); use --push-to-talk, or a newer system"
             ) from error
-        self._model = model if built_in in DELAYS_S else _own_model(Path(name).expanduser(), model)
+        self._model = model if built_in in DELAYS_S else _own_model(Path(name), model)
         self._features = MicroWakeWordFeatures()
         self._delay_s = DELAYS_S.get(self._model.id, USUAL_DELAY_S)
         self.phrase = self._model.wake_word
@@ -84,7 +84,7 @@ def _own_model(path: Path, built_in: "MicroWakeWord") -> "MicroWakeWord":
     fix = "give the JSON file of a microWakeWord model, with its .tflite file beside it"
     try:
         config = json.loads(read_text(path))
-        file, micro = path.parent / config["model"], config["micro"]
+        file, micro = path.expanduser().parent / config["model"], config["micro"]
         cutoff, window = float(micro["probability_cutoff"]), int(micro["sliding_window_size"])
         if not (0 < cutoff < 1 and window > 0):
             raise FirstwordError(f"{path} has a probability_cutoff or a sliding_window_size out of range; correct it")
@@ -98,12 +98,12 @@ def _own_model(path: Path, built_in: "MicroWakeWord") -> "MicroWakeWord":
             raise FirstwordError(f"{file} cannot be run; {fix}")
         return type(built_in)(
             file.stem,
-            wake_word=str(config["wake_word"]),
+            wake_word=str(config["wake_word"]).encode(errors="replace").decode(),
             tflite_model=file,
             probability_cutoff=cutoff,
             sliding_window_size=window,
             trained_languages=[],
             libtensorflowlite_c_path=built_in.libtensorflowlite_c_path,
         )
-    except (ValueError, LookupError, TypeError, RuntimeError, OverflowError) as error:
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError, OverflowError) as error:
         raise FirstwordError(f"cannot use {path} as a wake word ({describe(error)}); {fix}") from error

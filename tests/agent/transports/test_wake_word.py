@@ -23,6 +23,7 @@ from tests.speaking import RATE, silence, spoken
 from tests.system import require
 
 WAKE = object()
+MICRO = {"probability_cutoff": 0.9, "sliding_window_size": 5}
 
 
 @pytest.fixture(autouse=True)
@@ -127,11 +128,17 @@ def test_a_model_of_ones_own_fires_once_for_each_utterance(own_model):
     assert sum(detector.find(piece) is not None for piece in np.array_split(said, 333)) == 2
 
 
+def test_a_phrase_with_half_a_character_can_be_shown(own_model):
+    own_model.write_text(json.dumps({"model": "mine.tflite", "wake_word": "Hey \ud83d", "micro": MICRO}))
+    assert WakeWord(str(own_model)).phrase == "Hey ?"
+
+
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
         ("mine.json", b"[]", "cannot use"),
         ("mine.json", b'{"model": "mine.tflite"}', "KeyError: 'micro'"),
+        pytest.param("mine.json", json.dumps({"model": "a" * 300, "micro": MICRO}).encode(), "give the", id="long"),
         ("mine.tflite", b"<html>", "no TensorFlow Lite model"),
         ("mine.tflite", None, "is missing"),
         ("mine.json", None, "cannot read"),
@@ -146,6 +153,8 @@ def test_a_broken_model_gets_one_line(own_model, file, content, cause):
 def test_an_unknown_name_or_a_missing_extra_gets_one_line(monkeypatch):
     with pytest.raises(FirstwordError, match="choose okay_nabu"):
         WakeWord("computer")
+    with pytest.raises(FirstwordError, match="cannot use"):
+        WakeWord("~no-such-user/mine.json")
     monkeypatch.setitem(sys.modules, "pymicro_wakeword", None)
     with pytest.raises(FirstwordError, match="the extra `wake-word`"):
         WakeWord("alexa")
