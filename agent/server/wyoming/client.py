@@ -33,7 +33,7 @@ class Client(Peer):
                 if event.type == "describe":
                     await self.send(await _info(self.engine))
                 elif event.type == "ping":
-                    await self.send(Event("pong", {"text": event.data.get("text")}))
+                    await self.send(Event("pong", {"text": event.get("text", str, "") or None}))
             return event
         cause = (
             f"nothing was asked for {within_s:g} s" if anyio.current_time() < deadline else "the request never ended"

@@ -97,15 +97,18 @@ class _Speech:
     async def _read_chunks(self, pieces: MemoryObjectSendStream[str]) -> bool:
         """False if the client left before the end of its text, which is how it cancels."""
         deadline, written = anyio.current_time() + limits.IDLE_S, ""
+        may_come = ["synthesize-chunk", "synthesize"]
         while event := await self._client.next_event(NEXT_TEXT_S, deadline):
             if event.type == "synthesize-stop":
                 return True
-            if event.type not in ("synthesize-chunk", "synthesize"):
+            if event.type not in may_come:
                 raise out_of_order(event)
             # The whole text follows its chunks, for servers that cannot stream.
             if (event.type == "synthesize-chunk" or not written) and (text := event.get("text", str)):
                 written = _within_limit(written + text)
                 pieces.send_nowait(text)
+                if event.type == "synthesize":  # more would be said twice, or not at all
+                    may_come = []
         return False
 
     async def _send(self, pcm: bytes) -> None:
