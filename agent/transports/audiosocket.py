@@ -87,8 +87,9 @@ class AudioSocketTransport:
             while True:
                 waiting.deadline = anyio.current_time() + limits.IDLE_S
                 await anyio.lowlevel.checkpoint()  # a stream with a backlog would never let other calls run
-                kind, size = HEADER.unpack(await self._reader.receive_exactly(HEADER.size))
+                first = await self._reader.receive_exactly(1)
                 waiting.deadline = anyio.current_time() + limits.CALL_START_S
+                kind, size = HEADER.unpack(first + await self._reader.receive_exactly(HEADER.size - 1))
                 payload = await self._reader.receive_exactly(size)
                 waiting.deadline = anyio.current_time() + limits.IDLE_S
                 if kind == ERROR:

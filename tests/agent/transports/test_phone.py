@@ -141,6 +141,7 @@ async def test_a_call_goes_on_after_frames_that_make_no_sense(line, caplog):
     ("line", "last_words", "seconds"),
     [
         (carriers.audiosocket, b"\x10\x01\x40cut off", limits.CALL_START_S),
+        (carriers.audiosocket, b"\x10\x01", limits.CALL_START_S),
         (carriers.audiosocket, b"\xff\x00\x01\x04", 0),
         (carriers.twilio, "{}", limits.IDLE_S),
     ],
