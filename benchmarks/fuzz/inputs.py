@@ -1,31 +1,43 @@
 """Fuzzes what an agent reads from callers, models, tools and files. Any exception but a FirstwordError is a finding.
 
-    python -m benchmarks.fuzz.inputs history|twilio|audiosocket|wyoming|sound|calls|offer|result [libFuzzer flags]
+    python -m benchmarks.fuzz.inputs TARGET [libFuzzer flags]
 
-All of it runs in process, and opens no socket. `sound` needs the extra ffmpeg, and `offer` the extra webrtc.
+TARGET is history, webhook, twilio, audiosocket, wyoming, assistant, wake, sound, calls, offer or result. All of it runs
+in process, and opens no socket. `sound` needs the extra ffmpeg, `offer` the extra webrtc, and `wake` wake-word.
 A finding is saved in the working folder; give its path in place of the flags to run it again.
 """
 
 import base64
 import copy
+import importlib.resources
 import io
 import json
+import os
+import re
 import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
+from urllib.parse import parse_qsl
+from xml.etree import ElementTree
 
 import anyio
 import atheris
 import numpy as np
 import soundfile
+from starlette.datastructures import MultiDict
+from starlette.requests import Request
+from twilio.request_validator import RequestValidator
 
 from benchmarks.fuzz.runner import FOLDER, ODD_VALUES, TESTS, fuzz, pieces
 
 with atheris.instrument_imports(include=["firstword"]):
     from firstword.agent.hearing import SAMPLE_RATE, Frame
     from firstword.agent.hearing.decoding import decoded
+    from firstword.agent.hearing.wake_word import WakeWord
     from firstword.agent.llm import messages, prompts, text_calls
     from firstword.agent.profile.recordings.audio_file import AudioFile
+    from firstword.agent.server.twilio import StreamTokens, TwilioRoutes
+    from firstword.agent.server.wyoming import answer
     from firstword.agent.session.history import History, as_request, trim
     from firstword.agent.tools.results import shortened
     from firstword.agent.transports import audiosocket as asterisk
@@ -39,6 +51,7 @@ with atheris.instrument_imports(include=["firstword"]):
 
 from tests.agent.hearing.test_decoding import BROWSERS, recorded, streamed
 from tests.agent.llm.test_text_calls import FORMS, ORDINARY, PIECES, SCHEMA
+from tests.agent.server.wire import Drafting, served
 from tests.fakes import on_virtual_clock, tone
 
 LONGEST_SOUND_S = 20
@@ -46,6 +59,20 @@ LONGEST_SOUND_S = 20
 ODD_SCHEMAS = {"any": True, "either": {"anyOf": [{"type": "string"}, False]}, "maybe": {"type": ["string", "null"]}}
 TOOLS = [{"name": "get_weather", "parameters": {"properties": SCHEMA["properties"] | ODD_SCHEMAS}}]
 CALL_WORDS = [*PIECES, *ODD_VALUES, "+1j", "b'x'", "{1}", "...", "**", "-" * 300, "<think>", "</think>"]
+FORM_WORDS = [
+    *"&=+;",
+    "%00",
+    "%0A",
+    "%22",
+    "%26",
+    "%3C",
+    "%FF",
+    "%EF%BF%BE",
+    "%ED%A0%80",
+    "%C2%85",
+    "&From=",
+    "9" * 600,
+]
 OFFER = """v=0
 o=- 1 2 IN IP4 0.0.0.0
 s=-
@@ -87,6 +114,17 @@ class Socket(Stream):
         return {"type": "websocket.disconnect"}
 
     accept = close = send_text = Stream.send
+
+
+class Recorder(Stream):
+    """Keeps what it is sent."""
+
+    sent = b""
+
+    async def send(self, data: bytes) -> None:
+        self.sent += data
+
+    send_eof = Stream.send
 
 
 class Listener:
@@ -131,6 +169,32 @@ def history_seeds() -> Iterator[bytes]:
     yield from (whole.encode(), whole.encode("utf-16"))
     for message in (*json.loads(whole)["messages"], {"role": "system", "content": [{"type": "text", "text": "Hi"}]}):
         yield History([message, message]).to_json().encode()
+
+
+@on_virtual_clock
+async def webhook(data: bytes) -> None:
+    """What Twilio's package signs gets TwiML that only streams, with a token that opens once."""
+
+    async def receive() -> dict:
+        return {"type": "http.request", "body": data}
+
+    os.environ["TWILIO_AUTH_TOKEN"] = "key"
+    form = MultiDict(parse_qsl(data.decode(errors="replace"), keep_blank_values=True))
+    signature = RequestValidator("key").compute_signature("https://calls.example/twilio/voice", form)
+    for sent, status in ((data[:40], 403), (signature.encode(), 200)):
+        request = Request({"type": "http", "query_string": b"", "headers": [(b"x-twilio-signature", sent)]}, receive)
+        response = await TwilioRoutes("calls.example").routes[0].endpoint(request)
+        assert response.status_code == status
+    elements = list(ElementTree.fromstring(response.body).iter())
+    assert [each.tag for each in elements] == ["Response", "Connect", "Stream", "Parameter", "Parameter"]
+    (token, caller), tokens = (each.get("value") for each in elements[3:]), StreamTokens("key")
+    assert max(len(token), len(caller)) < 490
+    assert [tokens.redeem(token, form.get("CallSid", ""), caller) for _ in range(2)] == [True, False]
+
+
+def webhook_seeds() -> Iterator[bytes]:
+    for direction in ("inbound", "outbound-api"):
+        yield f"CallSid=CA1&From=%2B15550100&To=sip%3Aada%40calls.example&Direction={direction}&CallerName=".encode()
 
 
 @on_virtual_clock
@@ -179,6 +243,55 @@ def wyoming_seeds() -> Iterator[bytes]:
         layout = {"rate": rate, "width": 4, "channels": 2}  # in the header, where a new value breaks no length
         yield (json.dumps({"type": "audio-chunk", "data": layout, "payload_length": 9}).encode() + b"\n123456789") * 2
     yield b'{"type": "synthesize", "data": {"text": "Hi"}}\n'
+
+
+@on_virtual_clock
+async def assistant(data: bytes) -> None:
+    """Each line is one event for the Wyoming service. Its answers are in order, and its place is given back."""
+    audio = b', "payload_length": 1001}\n' + bytes(range(143)) * 7
+    lines = [line[:-1] + audio if b"audio-chunk" in line else line + b"\n" for line in data.split(b"\n")]
+    async with served(transcriber=Drafting()) as app:
+        with anyio.fail_after(limits.IDLE_S), suppress(anyio.EndOfStream):
+            await answer(stream := Recorder(lines), app.engine)
+        assert app.engine.sessions == 0
+    peer, kinds = Peer(Stream([stream.sent] if stream.sent else [])), ""
+    while event := await peer.receive():
+        strict_json(json.dumps(event.data))
+        kinds += f"{event.type} " * (event.type not in ("info", "pong"))
+    begun = "audio-start (audio-chunk )+"
+    assert re.fullmatch(f"({begun}audio-stop (synthesize-stopped )?|transcript )*({begun})?(error )?", kinds), kinds
+
+
+def assistant_seeds() -> Iterator[bytes]:
+    voice, layout = {"name": "", "language": "en_US", "speaker": "a"}, {"rate": 22_050, "width": 2, "channels": 1}
+    whole = ("synthesize", {"text": "It is $3. Go on.", "voice": voice, "text_format": "text"})
+    chunks = [("synthesize-chunk", {"text": text}) for text in ("It is $", "3. Go", " on.")]
+    streamed = [
+        ("synthesize-start", {"voice": voice}),
+        *chunks,
+        ("ping", {"text": "a"}),
+        whole,
+        ("synthesize-stop", {}),
+    ]
+    heard = [("transcribe", {"name": "default", "language": "en"}), ("audio-start", layout)]
+    heard += [("audio-chunk", layout), ("audio-chunk", layout), ("audio-stop", {})]
+    for events in ([("describe", {}), whole], streamed, heard, [*heard, whole, *streamed]):
+        yield "\n".join(json.dumps({"type": kind, "data": fields}) for kind, fields in events).encode()
+
+
+def wake(data: bytes) -> None:
+    """A model that loads can listen, and its phrase can be shown."""
+    (path := FOLDER / "word.json").write_bytes(data)
+    (detector := WakeWord(str(path))).find(tone(0.2, SAMPLE_RATE))
+    detector.phrase.encode()
+
+
+def wake_seeds() -> Iterator[bytes]:
+    models = importlib.resources.files("pymicro_wakeword") / "models"
+    (FOLDER / "alexa.tflite").write_bytes((models / "alexa.tflite").read_bytes())
+    yield (models / "alexa.json").read_bytes()
+    micro = {"probability_cutoff": 0.9, "sliding_window_size": 5}
+    yield json.dumps({"model": "alexa.tflite", "wake_word": "Alexa", "micro": micro}).encode()
 
 
 def sound(data: bytes) -> None:
@@ -262,9 +375,10 @@ def result_seeds() -> Iterator[bytes]:
 
 
 if __name__ == "__main__":
+    os.environ["FIRSTWORD_END_OF_TURN_MODEL"] = "off"
     fuzz(
         globals(),
-        words={calls: CALL_WORDS, offer: OFFER_WORDS},
+        words={calls: CALL_WORDS, offer: OFFER_WORDS, webhook: FORM_WORDS},
         binary={audiosocket, sound},
         longest={audiosocket: 2000, calls: 600},
     )
