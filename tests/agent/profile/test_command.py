@@ -176,4 +176,4 @@ def test_recordings_are_prompts(profile, tmp_path):
     silent, said = (record.turn for record in read_trace(tmp_path / "t.jsonl"))
     assert silent.error == "no speech was found in silence.wav"
     assert "thank" in said.prompt.lower()
-    assert list(said.waits)[:2] == ["endpoint", "transcribe"]
+    assert set(list(said.waits)[:2]) == {"endpoint", "transcribe"}  # either may begin first
