@@ -26,6 +26,11 @@ class Resampler:
         self._kept: Samples = np.zeros(0, np.float32)
         self._sent = 0  # output samples already made from `_kept`
 
+    @property
+    def held(self) -> int:
+        """How many of the samples that went in have not come out."""
+        return min(len(self._kept), self._reach)
+
     def process(self, samples: Samples, *, last: bool = False) -> Samples:
         if self._source == self._target:
             return samples

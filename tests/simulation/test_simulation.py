@@ -36,7 +36,7 @@ def test_conversations_keep_every_rule():
     assert all(any(getattr(each, what) for each in turns) for what in ("interrupted", "error", "cached", "stall_ms"))
 
 
-@pytest.mark.parametrize("seed", [4140, 5484])
+@pytest.mark.parametrize("seed", [2272, 4140, 4174, 5484, 19351])
 def test_a_reply_that_stalls_at_its_end_is_over_only_once_its_last_samples_have_played(seed):
     conversation = simulate(seed)
     for response, played in zip(conversation.responses, conversation.played, strict=True):

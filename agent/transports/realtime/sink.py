@@ -23,6 +23,7 @@ HELD_S = 2.0  # of a reply that is only a speculation
 DELTA_S = 0.5
 UNSENT_AUDIO_BYTES = 2**17
 LAST_REPORT_S = 0.5
+NOTHING: Samples = np.zeros(0, np.float32)
 
 
 class RealtimeSink:
@@ -42,6 +43,7 @@ class RealtimeSink:
     def begin(self, sample_rate: int) -> None:
         self._rate, self._playback = sample_rate, PlaybackEstimate(sample_rate)
         self._resampler: Resampler | None = None
+        self._unsent: Samples = NOTHING  # what the resampler holds back, which the client cannot be playing
         self._waiting: deque[tuple[Samples, float]] = deque()
         self._paused = False
         self._timed: tuple[float, float] | None = None  # when the client says the first word sounded, and its own share
@@ -59,13 +61,11 @@ class RealtimeSink:
     async def drain(self) -> None:
         while self._paused:
             await self._changed.wait()
-        # What the resampler held back is played only now, even if the estimate ran dry long ago.
-        ends_at = anyio.current_time() + (self._send(np.zeros(0, np.float32), last=True) if self._resampler else 0)
+        if self._resampler:
+            self._send(NOTHING, anyio.current_time(), last=True)
         if self.responses:
             self.responses.on_sent()
-        while not self._playback.stopped:
-            if (left := max(self.position().queued, ends_at - anyio.current_time())) <= 0.001:
-                break
+        while not self._playback.stopped and (left := self.position().queued) > 0.001:
             await self._wait(left)
         await self._last_report()
 
@@ -118,20 +118,21 @@ class RealtimeSink:
 
     def _send_waiting(self) -> None:
         while self._waiting and not self._paused:
-            samples, queued_at = self._waiting.popleft()
-            self._send(samples)
-            self._playback.add(samples, anyio.current_time(), queued_at=queued_at)
-            if self.output:
-                self.output.sent_s = self._playback.sent
+            self._send(*self._waiting.popleft())
 
-    def _send(self, samples: Samples, *, last: bool = False) -> float:
-        """The seconds that went out."""
+    def _send(self, samples: Samples, queued_at: float, *, last: bool = False) -> None:
+        held = 0
         if output := self.output:  # its format is known only now, since a speculation is older than its response
             self._resampler = self._resampler or Resampler(self._rate, output.format.rate)
             if len(resampled := self._resampler.process(samples, last=last)):
                 output.audio(base64.b64encode(output.format.encode(resampled)).decode())
-                return len(resampled) / output.format.rate
-        return 0.0
+            held = 0 if last else self._resampler.held
+        samples = np.concatenate([self._unsent, samples])
+        sent, self._unsent = np.split(samples, [max(0, len(samples) - held)])
+        if len(sent):
+            self._playback.add(sent, anyio.current_time(), queued_at=queued_at)
+        if output:
+            output.sent_s = self._playback.sent
 
     async def _wait(self, seconds: float) -> None:
         """Until the client may have played this much more, or has said something of it."""
