@@ -46,7 +46,7 @@ class McpServer(anyio.AsyncContextManagerMixin):
         tables = {
             key: {name: str(each) for name, each in spec[key].items()} for key in ("env", "headers") if key in spec
         }
-        self._spec = spec | tables
+        self._spec: dict[str, Any] = spec | tables
         self._command = _words(spec["command"]) if "command" in spec else []
         # An option's value may be a key, so only the program and its script or package are named.
         plain = [word for word in self._command if word not in ("-y", "-m")]
