@@ -18,6 +18,7 @@ MOST_FILLED_S = 1.0  # of lost packets; the session itself fills a longer gap
 TIMED_PACKETS = 30
 JITTER_S = 0.1
 LONGEST_BURST_S = 2.0
+BURST_PACKETS = 4  # a burst is judged over several, since it may come unevenly
 FASTEST, MOST_AHEAD_S = 2, 10.0  # a sender past both must wait, or it could take the cores from other calls
 
 
@@ -80,7 +81,7 @@ class _Clock:
     def __init__(self) -> None:
         self._received_s = self._unsure_s = 0.0
         self._starts: deque[float] = deque(maxlen=TIMED_PACKETS)
-        self._latest = 0.0
+        self._recent: deque[float] = deque(maxlen=BURST_PACKETS)
 
     def began(self, seconds: float, now: float) -> float | None:
         """When all the audio so far would have begun, given that this much more has just arrived.
@@ -88,13 +89,13 @@ class _Clock:
         None after a very late packet, until the next ones show whether they were held up too, or none had been sent.
         """
         self._received_s += seconds
-        before, self._latest = self._latest, now - self._received_s
-        if self._starts and self._latest > min(self._starts) + JITTER_S:
-            is_burst = self._latest < before - seconds / 2 and self._unsure_s < LONGEST_BURST_S
+        self._recent.append(start := now - self._received_s)
+        if self._starts and start > min(self._starts) + JITTER_S:
+            is_burst = start < max(self._recent) - seconds / 2 and self._unsure_s < LONGEST_BURST_S
             if is_burst or not self._unsure_s:
                 self._unsure_s += seconds
                 return None
             self._starts.clear()
-        self._starts.append(self._latest)
+        self._starts.append(start)
         self._unsure_s = 0.0
         return min(self._starts)

@@ -199,12 +199,12 @@ async def test_audio_comes_through_whole_and_a_flood_is_slowed():
     assert np.abs(wide[132:16_032] - tone(1, 16_000, 3000)[100:]).max() < 1e-3
 
 
-@pytest.mark.parametrize("held_up", [True, False])
+@pytest.mark.parametrize(("held_up", "pause_s"), [(True, 0), (True, 0.015), (True, 0.04), (False, 0)])
 @virtual_clock
-async def test_packets_that_were_held_up_keep_their_times_and_those_after_a_gap_get_new_ones(held_up):
+async def test_packets_that_were_held_up_keep_their_times_and_those_after_a_gap_get_new_ones(held_up, pause_s):
     audio, session, spoken_at = CallerAudio(), Listening(), []
     for number in range(60):
         spoken_at.append(number * 0.02 + 0.5 * (number >= 20 and not held_up))
-        await anyio.sleep_until(max(spoken_at[-1] + 0.02, 0.9 * (number >= 20)))
+        await anyio.sleep_until(max(spoken_at[-1] + 0.02, 0.9 * (number >= 20) + pause_s * (number >= 25)))
         await audio.pass_on(session, tone(0.02), 8000)
     assert [frame.at for frame in session.frames] == pytest.approx(spoken_at, abs=0.003)
