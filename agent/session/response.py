@@ -163,7 +163,8 @@ class Response:
     def forget(self) -> None:
         """Take it out of the history, or keep it from getting there."""
         self.options = replace(self.options, remember=False)
-        remove(self._state.history, self._stored)
+        if self._stored:
+            self._replace_stored(place_of(self._state.history, self._stored[0]), [])
 
     def truncate(self, part: int, seconds: float) -> None:
         """A caller's side says, after the event, how much of a part it played."""
@@ -321,9 +322,18 @@ class Response:
             place = max(loaded, default=0)
         elif (place := place_of(history, self._follows, or_equal=True)) is not None:
             place += 1
-        remove(history, self._stored)
-        if place is not None and self.options.remember:
-            self._stored = history[place:place] = self._as_messages(self.heard)
+        self._replace_stored(place, self._as_messages(self.heard) if self.options.remember else [])
+
+    def _replace_stored(self, place: int | None, messages: list[Message]) -> None:
+        history, old = self._state.history, self._stored
+        remove(history, old)
+        if place is None:
+            return
+        self._stored = history[place:place] = messages
+        end = place + len(messages)
+        for other in self._state.queue.active:  # or it would take the conversation as forgotten
+            if other._follows and place_of(old, other._follows) is not None:
+                other._follows = history[end - 1] if end else None
 
     async def _wait(self) -> Turn:
         try:

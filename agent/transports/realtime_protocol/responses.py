@@ -29,6 +29,7 @@ class Request:
     """For one that the client was told of before it began."""
     first_id: str | None = None
     """The id that it began under. After a holding phrase, it goes on under another."""
+    never_began: bool = False
 
 
 class Responses(ABC):
@@ -67,8 +68,8 @@ class Responses(ABC):
         if not (request.in_conversation or response.done):  # at once, so that the client has an id to cancel it by
             request.announced = self._new_output(response, request)
         self._requests[response] = request
-        if response.done:  # the session is ending
-            self._never_began(response)
+        request.never_began = response.done  # the session is ending
+        self._close_unbegun()
 
     def cancel(self, response_id: object) -> None:
         output, playing = self.output, self._session.state.queue.current
@@ -109,7 +110,7 @@ class Responses(ABC):
         if isinstance(event, AgentSpeech) and event.state == "started":
             self._open(response)
         elif isinstance(event, AgentSpeech) and request and request.first_id is None:
-            self._never_began(response)
+            request.never_began = True
         elif output and output.response is response:
             match event:
                 case AgentText(text=text):
@@ -126,8 +127,10 @@ class Responses(ABC):
                 case AgentSpeech(state="ended"):
                     self._close(output, response.turn.error)
                     self._finish(output, response.turn)
-        if isinstance(event, AgentSpeech) and event.state == "ended":
-            self._requests.pop(response, None)
+        if isinstance(event, AgentSpeech):
+            if event.state == "ended" and request and not request.never_began:
+                del self._requests[response]
+            self._close_unbegun()
 
     @abstractmethod
     def on_speech(self) -> None:
@@ -148,10 +151,14 @@ class Responses(ABC):
         """Those for the conversation that have not begun."""
         return [each for each, it in self._requests.items() if it.in_conversation and it.first_id is None]
 
-    def _never_began(self, response: Response) -> None:
-        request = self._requests.pop(response)
-        output = request.announced or self._new_output(response, request)
-        output.close("cancelled", [], reason=_reason(response))
+    def _close_unbegun(self) -> None:
+        """A client stops playing when it hears of a new response, so it hears of none while another is played."""
+        is_playing = self.output and not self.output.response.stopped
+        for response, request in list(self._requests.items()):
+            if request.never_began and (request.announced or not is_playing):
+                del self._requests[response]
+                output = request.announced or self._new_output(response, request)
+                output.close("cancelled", [], reason=_reason(response))
 
     def _open(self, response: Response) -> None:
         output = self.output

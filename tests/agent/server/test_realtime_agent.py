@@ -194,3 +194,38 @@ async def test_a_session_that_breaks_down_does_not_close_as_if_the_agent_had_hun
         await anyio.sleep(1)
         assert client.closed == 1011
     assert "ZeroDivisionError" in caplog.text
+
+
+@on_virtual_clock
+async def test_a_request_during_the_goodbye_is_reported_only_once_that_has_been_played():
+    async def leave(session):
+        session.say("That is all for today, so good night.")
+        session.hang_up()
+
+    async with serving(ScriptedLLM(), on_session=leave) as client:
+        await client.until("response.created")
+        client.ask()
+        await anyio.sleep(10)
+    created, done = client.all("response.created"), client.all("response.done")
+    assert [event["response"]["status"] for event in done] == ["completed", "cancelled"]
+    assert created[1]["at"] >= created[0]["at"] + len(client.audio()) / 24_000
+
+
+@pytest.mark.parametrize(
+    ("edit", "fields", "kept"),
+    [("truncate", {"content_index": 0, "audio_end_ms": 600}, ["One two"]), ("delete", {}, [])],
+)
+@on_virtual_clock
+async def test_a_text_stays_in_the_history_when_the_one_before_is_edited_meanwhile(edit, fields, kept):
+    async def count(session):
+        await session.say("One two three four.", remember=True)
+        await session.say("Five six seven eight.", remember=True)
+
+    async with serving(ScriptedLLM("Yes."), on_session=count) as client:
+        item_id = (await client.response())["output"][0]["id"]
+        await client.until("response.output_audio.delta")
+        client.send(f"conversation.item.{edit}", item_id=item_id, **fields)
+        await anyio.sleep(3)
+        client.ask()
+        await anyio.sleep(1)
+    assert client.asked == [PROMPT, *kept, "Five six seven eight.", "Hi!"]
