@@ -112,7 +112,9 @@ class Streaming:
                 encoding = self.model.encode(sounds, manner, final=False)
             if not sentence.guess(encoding, SMALLEST):
                 return None
-            return _Guess(_bare(sounds[0]), sentence, self._render(sentence, urgency))
+            # All of it, since the join cross-fades over the frame that only the last window keeps back.
+            audio = self._render(sentence, urgency, least=sentence.unrendered)
+            return None if sentence.unrendered else _Guess(_bare(sounds[0]), sentence, audio)
 
         return await workers.run_step(partial(render, _Urgency.of(speech)), speech.deadline)
 
@@ -180,10 +182,10 @@ class Streaming:
             spans = sentence.join(phrase, encoding)
         return spans, self._render(sentence, urgency)
 
-    def _render(self, sentence: Sentence, urgency: _Urgency) -> Samples:
+    def _render(self, sentence: Sentence, urgency: _Urgency, least: int = 0) -> Samples:
         model, began = self.model, time.perf_counter()
         lead = sentence.lead if urgency.first else 0
-        frames = self._sizes.next(urgency.dry_at - began, urgency.crowding_s) + lead
+        frames = max(least, self._sizes.next(urgency.dry_at - began, urgency.crowding_s) + lead)
         start, end = sentence.window(STEADY_FRAMES if model.steady else frames)
         with stage("acoustic"):
             features = model.flow(sentence.latents, start, end)

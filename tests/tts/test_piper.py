@@ -15,7 +15,7 @@ from firstword.tts.conformance import phrase, speak
 from firstword.tts.level import KNEE, amplified, trimmed
 from firstword.tts.phonemes import phonemize
 from firstword.tts.piper import PiperVoice, files
-from firstword.tts.windows import LARGEST, WindowSizes
+from firstword.tts.windows import LARGEST, SMALLEST, WindowSizes
 
 pytestmark = pytest.mark.anyio
 
@@ -137,8 +137,10 @@ def _quick_machine(monkeypatch):
 
 
 @pytest.mark.usefixtures("_quick_machine")
+@pytest.mark.parametrize("least", [SMALLEST, 2 * SMALLEST])
 @pytest.mark.parametrize("text", ["Tomorrow looks bright and dry.", "Well, you have two choices.", "Absolutely!"])
-async def test_a_right_guess_at_the_first_word_plays_at_once_and_joins_on_inside_it(voice, text):
+async def test_a_right_guess_at_the_first_word_plays_at_once_and_joins_on_inside_it(voice, text, least, monkeypatch):
+    monkeypatch.setattr(WindowSizes, "next", lambda _, time_left, crowding_s: LARGEST if time_left > 10 else least)
     usual = await unhurried(voice, phrase(text))
     guessed = await speak(voice, [phrase(text)], Drafting(voice.sample_rate, text.split()[0].rstrip(",!")))
     assert 0.05 < guessed.before_words < guessed.words[0].end
