@@ -41,6 +41,8 @@ async def websocket_to(
             additional_headers=headers,
             proxy=None if is_loopback(base.hostname) else True,
             open_timeout=CONNECT_TIMEOUT_S,
+            # A server that hangs up may leave the connection open, and its reason is only raised once that has closed.
+            close_timeout=CLOSE_TIMEOUT_S,
             ping_interval=ping_s,
             compression=None,
             max_size=LARGEST_MESSAGE,

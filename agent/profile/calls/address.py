@@ -15,7 +15,7 @@ from firstword.pipeline.logs import get_logger
 from firstword.pipeline.net import Service, is_loopback, key_from
 from firstword.pipeline.net.http import tls_context
 from firstword.pipeline.net.service import SHORTEST_REAL_KEY, tidy
-from firstword.pipeline.net.websocket import CLOSE_TIMEOUT_S, websocket_to
+from firstword.pipeline.net.websocket import websocket_to
 from firstword.pipeline.trace.records import without_credentials
 
 logger = get_logger(__name__)
@@ -68,8 +68,6 @@ class Address:
         if service.base_url.startswith("wss") and not self._tls:
             self._tls = await anyio.to_thread.run_sync(tls_context, service)
         async with websocket_to(service, "", {}, headers, self._tls) as socket:
-            # A server that hangs up may leave the connection open, and its reason is only raised once that has closed.
-            socket.close_timeout = CLOSE_TIMEOUT_S
             yield socket
 
 
