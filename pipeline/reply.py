@@ -24,6 +24,7 @@ from firstword.pipeline.voice_stage import VoiceStage
 
 TOKENS_QUEUED = 2_000  # more than a spoken answer has, so that a server is not kept waiting while it plays
 LONGEST_TOKEN = 200  # longer text goes in slices, so that its first word does not wait for its last
+UNNOTICED_S = 0.05  # a reply that lacks no more of its end has been heard
 
 Source = Callable[[], AsyncIterable[str | ToolCall | None]]
 
@@ -94,7 +95,7 @@ class Reply:
                 await self._sink.drain()
                 await anyio.lowlevel.checkpoint_if_cancelled()  # a sink that is stopped short also returns
                 finished = True
-        except Exception as error:  # the sink's: the other stages report their own
+        except* Exception as error:  # the sink's, since other stages report their own; a cancel may come with it
             self.turn.error, failed = describe(error), True
         finally:
             if not finished:
@@ -103,7 +104,8 @@ class Reply:
             self.measure(self.turn, self._marks, finished=finished)
             position = self._sink.position()
             self.sent = position.played + position.queued
-            all_heard = self._synthesised and position.played and position.estimated and not position.queued
+            unplayed = position.queued or self._synthesis.duration - position.played > UNNOTICED_S
+            all_heard = self._synthesised and position.played and position.estimated and not unplayed
             self.turn.interrupted = not (finished or failed or all_heard)
 
     def measure(self, turn: Turn, marks: Marks, *, finished: bool = False) -> None:

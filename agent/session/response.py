@@ -287,6 +287,8 @@ class Response:
         if self.stopped:
             return
         self.stopped, self.by_user = True, by_user
+        if self in (active := self._state.queue.active):
+            active[-1]._interrupt(by_user)  # a text that is said in its midst ends with it
         if self._on_sink:
             self._state.sink.pause()  # at once: the cancel has to wait for an inference step that has begun
         self._scope.cancel()

@@ -206,7 +206,7 @@ class Conversation:
             return self.world.words_in(*self.sink.take())
         played, start = self.line.speaker.played, self._taken
         self._taken = len(played)
-        return self.world.words_in(np.append(played[start:], 0), self.line.speaker.sample_rate)
+        return self.world.words_in(np.pad(played[start:], (0, 1)), self.line.speaker.sample_rate)
 
     def check(self):
         if self.faults:

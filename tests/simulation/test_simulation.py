@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from firstword.agent.llm.running import RunningRequest
-from firstword.agent.session import HandedOver, Idle, TakenBack, user_turn
+from firstword.agent.session import AgentSpeech, HandedOver, Idle, TakenBack, user_turn
 from firstword.agent.session.response import Response
 from firstword.agent.session.tool_calls import ToolCalls
 from firstword.pipeline.audio.remote import PlaybackEstimate
@@ -41,6 +41,21 @@ def test_a_reply_that_stalls_at_its_end_is_over_only_once_its_last_samples_have_
     conversation = simulate(seed)
     for response, played in zip(conversation.responses, conversation.played, strict=True):
         assert response.turn.reply or not played
+
+
+def test_a_speaker_that_fails_as_the_session_ends_fails_only_its_turn():
+    assert simulate(22679).turns[0].error == "the speaker is gone"
+
+
+def test_a_paused_reply_whose_rest_was_never_sent_counts_as_interrupted():
+    [only] = simulate(26794).turns
+    assert (only.heard, only.interrupted) == ("Thank you.", True)
+
+
+def test_a_holding_phrase_is_interrupted_with_its_answer():
+    events = [event for event in simulate(36969).events if isinstance(event, AgentSpeech)]
+    holding = next(event.response for event in events if not event.response.from_llm)
+    assert [event.state for event in events if event.response is holding] == ["started", "interrupted", "ended"]
 
 
 def test_a_seed_gives_the_same_conversation_every_time():
