@@ -95,10 +95,10 @@ def add_usage(**amounts: int) -> None:
 
 
 def write_off(name: str, since: float) -> None:
-    """Show all the time from `since` as the wait `name`: its work was lost, but for what tools did."""
+    """Show all the time from `since` as the wait `name`: its work was lost, but for tools and the user's turn."""
     if marks := _current.get():
         lost_ms = marks.ms(since)
-        marks.spans[:] = [span for span in marks.spans if span.start_ms < lost_ms or span.name == "tool"]
+        marks.spans[:] = [span for span in marks.spans if span.start_ms < lost_ms or span.name in ("tool", "endpoint")]
         marks.add(name, since, marks.clock())
 
 

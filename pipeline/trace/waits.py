@@ -27,5 +27,6 @@ def split(
     waits.setdefault(OTHER, 0.0)
     for start, end in itertools.pairwise(sorted(edges)):
         owner = next((span.name for span in reversed(before) if span.start_ms <= start and end <= span.end_ms), OTHER)
-        waits["endpoint" if end <= held_ms else owner] += end - start
+        owner = "endpoint" if end <= held_ms else owner
+        waits[owner] = waits.get(owner, 0.0) + end - start
     return waits
