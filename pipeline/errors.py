@@ -10,6 +10,9 @@ import anyio
 class FirstwordError(Exception):
     """A fault that the user can fix. Its message is one line: the cause, then the fix."""
 
+    def __str__(self) -> str:
+        return " ".join(super().__str__().splitlines())  # a path or a name in it may hold a line break
+
 
 class StrayExit(Exception):
     """Stands in for a `SystemExit`, or a cancellation that nobody asked for, out of a user's code."""

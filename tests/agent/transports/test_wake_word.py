@@ -139,6 +139,7 @@ def test_a_phrase_with_half_a_character_can_be_shown(own_model):
         ("mine.json", b"[]", "cannot use"),
         ("mine.json", b'{"model": "mine.tflite"}', "KeyError: 'micro'"),
         pytest.param("mine.json", json.dumps({"model": "a" * 300, "micro": MICRO}).encode(), "give the", id="long"),
+        pytest.param("mine.json", json.dumps({"model": "a\nb", "micro": MICRO}).encode(), "a b is missing", id="break"),
         ("mine.tflite", b"<html>", "no TensorFlow Lite model"),
         ("mine.tflite", None, "is missing"),
         ("mine.json", None, "cannot read"),
