@@ -68,7 +68,7 @@ class Peer(anyio.AsyncContextManagerMixin):
             await connection.setRemoteDescription(RTCSessionDescription(offer, "offer"))
             answer = await connection.createAnswer()
         except Exception as error:  # its parser raises whatever it runs into
-            cause = " ".join(describe(error).split())[:100]
+            cause = describe(error)[:100]
             message = f"the offer cannot be used ({cause}); send the `sdp` of createOffer()"
             raise Refused("invalid_offer", message, "sdp") from None
         await connection.setLocalDescription(answer)
